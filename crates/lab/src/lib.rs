@@ -3,6 +3,7 @@
 //! A missing tool fails a test; nothing is skipped. `scripts/test` installs the tools.
 
 mod cluster;
+mod manual;
 mod site;
 
 use std::path::{Path, PathBuf};
@@ -11,6 +12,7 @@ use std::process::{Command, Stdio};
 use serde_json::Value;
 
 pub use cluster::Cluster;
+pub use manual::follow_manual;
 pub use site::Site;
 
 /// The top of the source tree.
