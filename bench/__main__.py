@@ -18,10 +18,12 @@ def main() -> int:
         return 2
     missed = 0
     for area in wanted:
-        print(f"\n### {area}\n\n| Work | hpcdoctor | Peer | Result | Target |\n|---|---|---|---|---|", flush=True)
+        module = importlib.import_module(f"bench.areas.{area}")
+        columns = getattr(module, "COLUMNS", ["Work", "hpcdoctor", "Peer", "Result", "Target"])
+        print(f"\n### {area}\n\n| {' | '.join(columns)} |\n{'|---' * len(columns)}|", flush=True)
         with tempfile.TemporaryDirectory(prefix="bench") as scratch:
             bench = Bench(Path(scratch))
-            importlib.import_module(f"bench.areas.{area}").run(bench)
+            module.run(bench)
             missed += bench.missed
     return 1 if missed else 0
 

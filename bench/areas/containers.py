@@ -56,6 +56,6 @@ def run(bench: Bench) -> None:
         mine = bench.seconds(f"hpcdoctor check big.sif{options}", runs=10)
         peer = f"unsquashfs and ldd -r {duration(theirs)}"
         bench.row(
-            f"check a 2 GB image, {work}", duration(mine), peer, f"{theirs / mine:.0f}x", "10x", theirs / mine >= 10
+            f"check a 2 GB image, {work}", duration(mine), peer, f"{theirs / mine:.0f}x", "10x", met=theirs / mine >= 10
         )
     bench.memory("check a 2 GB image", f"hpcdoctor check big.sif --exec {PROGRAM}", 200)

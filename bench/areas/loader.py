@@ -1,10 +1,8 @@
 """`deps` and `check` on programs, beside `ldd -r`."""
 
-from bench.harness import TOOLS, Bench
+from bench.harness import FILE_CALLS, SLOWLY, TOOLS, Bench
 
-# Only `ldd -r` binds symbols as we do; libtree lists libraries and is shown for scale.
 PETSC = TOOLS / "petsc/lib"
-CALLS = "%file,%stat,%fstat,getdents64,read,pread64,close"
 
 
 def run(bench: Bench) -> None:
@@ -20,6 +18,8 @@ def run(bench: Bench) -> None:
                 f"`{form}`, {name}", f"hpcdoctor {form} {program}", "`ldd -r`", f"ldd -r {program}", target, 50
             )
         bench.versus(f"`check`, {name}", f"hpcdoctor check {program}", "`ldd -r`", f"ldd -r {program}", 2, 50)
+    bench.versus("`deps`, gdb", "hpcdoctor deps /usr/bin/gdb", "`rldd -r`", f"{TOOLS}/rldd/bin/rldd -r /usr/bin/gdb", 2)
+    # libtree binds no symbols, and is shown for scale.
     bench.versus("`deps`, gdb", "hpcdoctor deps /usr/bin/gdb", "libtree", "libtree -vvp /usr/bin/gdb", None)
 
     count = bench.sh("wc -l <elf").strip()
@@ -35,15 +35,15 @@ def run(bench: Bench) -> None:
         ours = file_system_calls(bench, f"hpcdoctor deps {program}")
         real = file_system_calls(bench, f"/lib64/ld-linux-x86-64.so.2 --list {program}")
         work = f"File-system calls with 100 folders in `LD_LIBRARY_PATH`, {program.rsplit('/')[-1]}"
-        bench.row(work, str(ours), f"the loader {real}", f"{real / ours:.1f}x", "fewer", ours < real)
+        bench.row(work, str(ours), f"the loader {real}", f"{real / ours:.1f}x", "fewer", met=ours < real)
 
-    # Lustre feels like a millisecond for each call. Both sides are slowed by the same tracer.
-    slow = f"strace -fqq --seccomp-bpf -o /dev/null -e trace={CALLS} -e inject={CALLS}:delay_enter=1000"
-    slow += " -E LD_LIBRARY_PATH=" + ":".join(f"path/{number}" for number in range(1, 21))
+    slow = f"{SLOWLY} -E LD_LIBRARY_PATH=" + ":".join(f"path/{number}" for number in range(1, 21))
     check, peer = f"{slow} hpcdoctor check /usr/bin/gdb", f"{slow} ldd -r /usr/bin/gdb"
     bench.versus("`check`, gdb, with 20 folders in the path and 1 ms for each call", check, "`ldd -r`", peer, 2, 2)
 
 
 def file_system_calls(bench: Bench, command: str) -> int:
     path = '-E LD_LIBRARY_PATH="$(printf %s: $PWD/path/*)/none"'
-    return int(bench.sh(f"strace -fqq -o calls -e trace={CALLS} {path} {command} >/dev/null; grep -vc resumed calls"))
+    return int(
+        bench.sh(f"strace -fqq -o calls -e trace={FILE_CALLS} {path} {command} >/dev/null; grep -vc resumed calls")
+    )

@@ -26,11 +26,11 @@ def unpacked(sent: str) -> bytes:
     return subprocess.run(["zstd", "-dc"], input=packed, check=True, capture_output=True).stdout
 
 
-def record(bench: Bench, answer: str, all_differ: bool) -> None:
+def record(bench: Bench, answer: str, count: int, all_differ: bool) -> None:
     """Writes what srun would print. One node in a thousand lacks a GPU."""
     folder = bench.scratch / "answers"
     folder.mkdir()
-    for number in range(1, NODES + 1):
+    for number in range(1, count + 1):
         own = answer.replace('"tag": null', f'"tag": "nid{number:06}"')
         own = own.replace("GPUs\\t8", "GPUs\\t7") if number % 1000 == 0 else own
         (folder / str(number)).write_text(own.replace("6.10.5", f"6.10.{number}") if all_differ else own)
@@ -45,20 +45,24 @@ def record(bench: Bench, answer: str, all_differ: bool) -> None:
     bench.sh("rm -r answers")
 
 
-def run(bench: Bench) -> None:
+def stand_in(bench: Bench) -> None:
     bench.sh(
         f"""
         mkdir node bin; {REPOSITORY}/crates/lab/site/make-node node mi250x
         printf '#!/bin/sh\\nexec cat output\\n' >bin/srun; chmod +x bin/srun
         """
     )
+
+
+def run(bench: Bench) -> None:
+    stand_in(bench)
     bench.within("one node's digest", f"hpcdoctor answer node {PROGRAM}", 0.05)
     size, answer = real_answer(bench, PROGRAM)
-    bench.row("what a node sends, with gdb's libraries", f"{size / 1000:.1f} KB", "", "", "6 KB", size <= 6000)
+    bench.row("what a node sends, with gdb's libraries", f"{size / 1000:.1f} KB", "", "", "6 KB", met=size <= 6000)
     allocation = f"PATH=bin:{bench.env['PATH']} SLURM_JOB_ID=1 SLURM_JOB_NODELIST=nid[000001-{NODES:06}]"
     nodes = f"env {allocation} hpcdoctor nodes"
     for work, all_differ in [("10,000 digests, 10 odd", False), ("10,000 digests, all different", True)]:
-        record(bench, answer, all_differ)
+        record(bench, answer, NODES, all_differ)
         # A figure counts only if the odd nodes were found.
         bench.sh(f"{nodes} --list --ignore launcher/node-other-system | grep -q '^nid.001000,002000,.*,010000.$'")
         bench.within(work, nodes, 2, runs=5)

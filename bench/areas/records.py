@@ -16,7 +16,7 @@ def run(bench: Bench) -> None:
 
     for name, command in [("true", "true"), ("an MPI program", "./app")]:
         added = bench.seconds(f"hpcdoctor run -- {command}") - bench.seconds(command)
-        bench.row(f"run adds, to {name}", duration(added), "", "", "50 ms", added <= 0.05)
+        bench.row(f"run adds, to {name}", duration(added), "", "", "50 ms", met=added <= 0.05)
 
     lines = (
         f"{step % 64}: step {step} time {step / 7:.5f} residual {1 / (step + 1):.6e} iterations {step % 23}\n"
@@ -28,9 +28,9 @@ def run(bench: Bench) -> None:
     printing = "cat" + " output" * copies
     gigabytes = copies * log.stat().st_size / 1e9
     alone, rate = (gigabytes / bench.seconds(f"{front}{printing}", runs=3) for front in ["", "hpcdoctor run -- "])
-    bench.row("run passes output", f"{rate:.2f} GB/s", f"without it {alone:.2f} GB/s", "", "1 GB/s", rate >= 1)
+    bench.row("run passes output", f"{rate:.2f} GB/s", f"without it {alone:.2f} GB/s", "", "1 GB/s", met=rate >= 1)
     # The figure counts only if the scan kept up: an error in the middle must be found.
     failing = f"{printing}; echo write: Disk quota exceeded; {printing}; exit 1"
     said = bench.sh(f"hpcdoctor run -- sh -c '{failing}' 2>said | wc -c; cat said")
     has_all = "io/quota" in said and "too fast" not in said
-    bench.row("run scans all of it", "yes" if has_all else "no", "", "", "yes", has_all)
+    bench.row("run scans all of it", "yes" if has_all else "no", "", "", "yes", met=has_all)

@@ -25,5 +25,5 @@ def run(bench: Bench) -> None:
         f"C-Vise {theirs:,} lines in twice that time",
         "",
         f"under {MOST_LINES + 1} lines, 2x",
-        ours <= MOST_LINES and ours < theirs,
+        met=ours <= MOST_LINES and ours < theirs,
     )

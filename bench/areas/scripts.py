@@ -1,8 +1,7 @@
 """`check` on job scripts, beside the module commands that it has to run."""
 
-from bench.harness import Bench, duration
+from bench.harness import LMOD, Bench, duration
 
-LMOD = "/usr/share/lmod/lmod/libexec/lmod"
 MODULES = "module purge\nmodule load part1 part2\nmodule load part3/1.0\nmodule unload part2\n"
 ALLOWANCE = 0.05
 
@@ -40,7 +39,7 @@ def run(bench: Bench) -> None:
         ours, theirs = bench.seconds(command, 10), bench.seconds("bash modules.sh", 10)
         extra = f"{(ours - theirs) * 1000:+.0f} ms"
         peer = f"its 4 module commands {duration(theirs)}"
-        bench.row(f"`check job.sh`, {work}", duration(ours), peer, extra, "+50 ms", ours - theirs <= ALLOWANCE)
+        bench.row(f"`check job.sh`, {work}", duration(ours), peer, extra, "+50 ms", met=ours - theirs <= ALLOWANCE)
 
     (bench.scratch / "plain.sh").write_text(JOB.format(modules="", program="./app"))
     bench.within("`check job.sh`, no module command", "hpcdoctor check plain.sh --site lumi", ALLOWANCE)

@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from bench.harness import Bench
+from bench.harness import LMOD, Bench
 
-LMOD = "/usr/share/lmod/lmod/libexec/lmod"
 COMPILERS = ["cce/16.0.1", "cce/17.0.1", "cce/18.0.1", "gcc/12.3"]
 ROCMS = ["5.2.3", "5.7.1", "6.0.3", "6.2.4"]
 MPICHS = ["8.1.27", "8.1.29", "8.1.31"]
@@ -55,6 +54,6 @@ def run(bench: Bench) -> None:
         bench.versus(f"{work}, with no index yet", cold, "`module spider`", spider, None, runs=3)
     bench.sh(f"echo 'conflict(\"cce\")' >>{top}/core/rocm/6.2.4.lua")
     noticed = "rocm/6.0.3" in bench.sh("hpcdoctor solve cce rocm --no-load")
-    bench.row("`solve` after one modulefile is edited", "noticed" if noticed else "stale", "", "", "noticed", noticed)
-    for name in ["LMOD_CMD", "MODULEPATH", "XDG_CACHE_HOME"]:
-        del bench.env[name]
+    bench.row(
+        "`solve` after one modulefile is edited", "noticed" if noticed else "stale", "", "", "noticed", met=noticed
+    )

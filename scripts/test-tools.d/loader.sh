@@ -6,3 +6,6 @@ need_conda old-libstdcxx libstdcxx-ng=9
 need_conda openmpi openmpi
 for_benchmarks need_apt gdb libtree
 for_benchmarks need_conda petsc petsc mpich
+
+make_crate() { cargo install --quiet --locked --root "$1" "$2"; }
+for_benchmarks once rldd make_crate rldd@0.5.0
