@@ -2,7 +2,6 @@
 
 mod commands;
 mod inputs;
-
 mod progress;
 mod render;
 mod session;
@@ -11,7 +10,8 @@ mod settings;
 use std::process::ExitCode;
 
 use clap::Parser;
-use hpcdoctor_model::text::harmless;
+use clap::error::{ContextKind, ContextValue};
+use hpcdoctor_model::text::{harmless, quote};
 
 /// Names the cause of a failed HPC build or job, shows the evidence and gives a checked fix
 #[derive(Parser)]
@@ -38,11 +38,22 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const TROUBLE: u8 = 2;
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::try_parse().unwrap_or_else(|error| with_tip(error).exit());
     cli.command.run(cli.options).unwrap_or_else(|error| {
         complain(&format!("{error:#}"));
         ExitCode::from(TROUBLE)
     })
+}
+
+/// Newcomers name their file without a command.
+fn with_tip(mut error: clap::Error) -> clap::Error {
+    if let Some(ContextValue::String(word)) = error.get(ContextKind::InvalidSubcommand)
+        && std::path::Path::new(word).exists()
+    {
+        let tip = format!("use `hpcdoctor check {0}`, or for a log `hpcdoctor explain {0}`", quote(word));
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    }
+    error
 }
 
 /// Says on standard error why something could not be done.

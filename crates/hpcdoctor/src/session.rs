@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use hpcdoctor_check::Scene;
 use hpcdoctor_elf::Loader;
 use hpcdoctor_fs::{Fs, MOST_TEXT_BYTES};
-use hpcdoctor_model::text::{nearest, plain};
+use hpcdoctor_model::text::{counted, nearest, plain};
 use hpcdoctor_model::{Env, Finding, Layer, Report};
 use hpcdoctor_modules::ModuleSystem;
 use hpcdoctor_records::{Snapshot, is_snapshot};
@@ -20,7 +20,7 @@ use crate::settings::Settings;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// How to print the result
+    /// How to print the result; ldd is for `deps`
     #[arg(long, global = true, default_value = "text", ignore_case = true)]
     pub format: Format,
     /// Also show harmless messages, sources and what is usually left out
@@ -223,7 +223,11 @@ impl Session {
 
     /// Prints a report in the chosen format, and gives the exit status that goes with it.
     pub fn conclude(&self, mut report: Report) -> Result<ExitCode> {
+        let found = report.findings.len();
         self.drop_ignored(&mut report);
+        if let ignored @ 1.. = found - report.findings.len() {
+            report.remarks.push(format!("Left out by --ignore or hpcdoctor.toml: {}.", counted(ignored, "finding")));
+        }
         report.unreadable.iter().for_each(|why| crate::complain(why));
         render::print(&render::report(&report, self.options.format, self.options.verbose)?)?;
         Ok(ExitCode::from(match (report.has_error(), report.unreadable.is_empty()) {

@@ -1,6 +1,7 @@
 //! Lasting settings, from `hpcdoctor.toml` files.
 
 use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -33,7 +34,8 @@ impl Settings {
         for path in site.chain(named).chain(user.map(|folder| folder.join("hpcdoctor").join(FILE))) {
             settings.overlay(Self::read(&path)?.unwrap_or_default());
         }
-        if let Some(project) = cwd.ancestors().find_map(|folder| Self::read(&folder.join(FILE)).transpose()) {
+        let mut nearby = cwd.ancestors().map(|folder| folder.join(FILE)).filter(|path| is_of_project(path));
+        if let Some(project) = nearby.find_map(|path| Self::read(&path).transpose()) {
             // The project may be a stranger's unpacked ticket, which must not vouch for its own modulefiles.
             settings.overlay(Settings { trust_modules: Vec::new(), ..project? });
         }
@@ -67,4 +69,11 @@ impl Settings {
         }
         Ok(Some(settings))
     }
+}
+
+/// Anyone can leave a file in `/tmp`, and its rules would put their commands into our fixes.
+fn is_of_project(settings: &Path) -> bool {
+    let Ok(file) = settings.symlink_metadata() else { return false };
+    let is_open_to_all = || settings.with_file_name("").metadata().is_ok_and(|folder| folder.mode() & 0o002 != 0);
+    [0, rustix::process::geteuid().as_raw()].contains(&file.uid()) || !is_open_to_all()
 }

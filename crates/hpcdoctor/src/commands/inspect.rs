@@ -96,7 +96,7 @@ pub fn run(args: Args, session: &Session) -> Result<ExitCode> {
                 let program = inside.map(|(_, program)| format!(":{}", program.display())).unwrap_or_default();
                 output.files.push(Described { path: format!("{}{program}", given.display()), ..described });
             }
-            Err(error) => output.unreadable.push(format!("{}: {error}", given.display())),
+            Err(error) => output.unreadable.push(crate::inputs::why_unreadable(&scene, given, &error)),
         }
     }
     let all_tables = || output.files.iter().flat_map(|file| tables::of(file, session.options.verbose));

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail, ensure};
 use hpcdoctor_logs::Explainer;
 use hpcdoctor_model::text::{counted, harmless};
-use hpcdoctor_model::{Fix, Table};
+use hpcdoctor_model::{Fix, Layer, Table};
 use hpcdoctor_rules::{Catalog, Example, Role, Rule};
 use serde_json::json;
 
@@ -20,10 +20,11 @@ use crate::session::{Session, no_such_rule};
 Examples:
   hpcdoctor rules                           every rule
   hpcdoctor rules fabric                    those of one layer
+  hpcdoctor rules xnack                     those on a subject
   hpcdoctor rules loader/shadowed-library   one rule's page
   hpcdoctor rules --test site-rules/        run the examples of your own rules")]
 pub struct Args {
-    /// A rule's ID, or a layer
+    /// A rule's ID, a layer, or a word of the IDs and titles
     id: Option<String>,
     /// Load the rules in DIR and run their examples
     #[arg(long, value_name = "DIR", conflicts_with = "id")]
@@ -36,9 +37,16 @@ pub fn run(args: Args, session: &Session) -> Result<ExitCode> {
     }
     let catalog = session.catalog()?;
     let id = args.id.map(|id| id.trim_end_matches('/').to_lowercase());
-    let is_wanted = |rule: &&Rule| id.as_ref().is_none_or(|id| rule.id == *id || rule.layer().as_str() == id);
-    let rules: Vec<&Rule> = catalog.rules().filter(is_wanted).collect();
     let is_page = id.as_ref().is_some_and(|id| id.contains('/'));
+    let is_wanted = |rule: &&Rule| match &id {
+        None => true,
+        Some(id) if is_page => rule.id == *id,
+        Some(word) => match Layer::named(word) {
+            Some(layer) => rule.layer() == layer,
+            None => rule.id.contains(word) || rule.title.outline().to_lowercase().contains(word),
+        },
+    };
+    let rules: Vec<&Rule> = catalog.rules().filter(is_wanted).collect();
     if rules.is_empty() {
         bail!(no_such_rule(&catalog, &id.unwrap_or_default()));
     }

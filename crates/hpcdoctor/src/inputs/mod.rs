@@ -27,10 +27,24 @@ pub fn check(scene: &Scene, paths: &[PathBuf], container: &container::Options) -
     for path in others {
         match check_one(scene, path, container) {
             Ok(found) => report.absorb(found),
-            Err(error) => report.unreadable.push(format!("{}: {error:#}", path.display())),
+            Err(error) => report.unreadable.push(why_unreadable(scene, path, &error)),
         }
     }
     report
+}
+
+/// Why a file that the user named could not be read.
+pub fn why_unreadable(scene: &Scene, path: &Path, error: &anyhow::Error) -> String {
+    let absolute = scene.absolute(path);
+    let bare_name = absolute.strip_prefix(&scene.cwd).ok().filter(|_| !scene.fs.exists(&absolute));
+    // The command on PATH is not taken unasked: it need not be the `test` that failed to build here.
+    let advice = match bare_name.and_then(Path::to_str) {
+        Some("-") => "; only `explain -` and `--env -` read standard input".into(),
+        name => name.and_then(|name| scene.which(name)).map_or_else(String::new, |command| {
+            format!("; for the command of that name, pass {}", command.display())
+        }),
+    };
+    format!("{}: {error:#}{advice}", path.display())
 }
 
 fn check_one(scene: &Scene, path: &Path, container: &container::Options) -> Result<Report> {

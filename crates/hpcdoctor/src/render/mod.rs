@@ -17,7 +17,6 @@ pub enum Format {
     Json,
     Sarif,
     Markdown,
-    /// For `deps`: what `ldd -r` would print, without addresses
     Ldd,
 }
 

@@ -58,13 +58,16 @@ pub fn report(report: &Report, verbose: bool) -> String {
 pub struct Page {
     out: String,
     width: usize,
+    /// No terminal gave the width, so the reader may be `grep`.
+    is_for_file: bool,
 }
 
 impl Page {
     pub fn new() -> Self {
         let of_terminal = || Some(rustix::termios::tcgetwinsize(std::io::stdout()).ok()?.ws_col.into());
         let columns = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok()).or_else(of_terminal);
-        Self { out: String::new(), width: columns.filter(|columns| *columns > 0).unwrap_or(100).clamp(40, 120) }
+        let columns = columns.filter(|columns| *columns > 0);
+        Self { out: String::new(), width: columns.unwrap_or(100).clamp(40, 120), is_for_file: columns.is_none() }
     }
 
     pub fn finish(mut self) -> String {
@@ -123,12 +126,12 @@ impl Page {
             Severity::Warning => YELLOW,
             Severity::Note => BLUE,
         };
-        self.styled_paragraph(
-            &format!("{colour}{kind}[{}]{colour:#}: ", harmless(&finding.rule)),
-            "  ",
-            BOLD,
-            &finding.title,
-        );
+        let lead = format!("{colour}{kind}[{}]{colour:#}: ", harmless(&finding.rule));
+        if self.is_for_file {
+            self.line(&lead, BOLD, &finding.title);
+        } else {
+            self.styled_paragraph(&lead, "  ", BOLD, &finding.title);
+        }
         let (shown, hidden) =
             finding.evidence.split_at(finding.evidence.len().min(if verbose { usize::MAX } else { MOST_EVIDENCE }));
         let digits =

@@ -34,3 +34,18 @@ fn generated_docs_are_current() {
     );
     assert_eq!(ran.status, Some(0), "run scripts/generate-docs\n{}", ran.stdout);
 }
+
+#[test]
+fn a_newcomers_slips_are_answered_with_the_next_step() {
+    let lab = Lab::new();
+    for (typed, said) in [
+        ("/bin/ls", "hpcdoctor check /bin/ls"),
+        ("check ls", "pass /usr/bin/ls"),
+        ("deps ls", "pass /usr/bin/ls"),
+        ("inspect ls", "pass /usr/bin/ls"),
+        ("check -", "`explain -`"),
+    ] {
+        let ran = lab.run(&format!("hpcdoctor {typed}"));
+        assert!(ran.status == Some(2) && ran.stderr.contains(said), "{ran:#?}");
+    }
+}

@@ -42,3 +42,11 @@ fn rust_code_and_rule_files_name_the_same_rules() {
     let never_raised: Vec<_> = in_rust.map(|rule| &rule.id).filter(|id| !named.contains(&id.as_str())).collect();
     assert!(never_raised.is_empty(), "left to Rust code that does not raise them: {never_raised:?}");
 }
+
+#[test]
+fn rules_are_listed_by_layer_or_by_word() {
+    let lab = Lab::new();
+    assert!(lab.must("hpcdoctor rules mpi").lines().all(|line| line.starts_with("mpi/")));
+    let on_subject = lab.must("hpcdoctor rules XNACK").to_lowercase();
+    assert!(on_subject.lines().count() > 2 && on_subject.lines().all(|line| line.contains("xnack")), "{on_subject}");
+}

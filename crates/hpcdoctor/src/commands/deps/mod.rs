@@ -57,7 +57,7 @@ pub fn run(args: Args, session: &Session) -> Result<ExitCode> {
         let (process, inside) = match container::in_place(&scene, &path, &args.container, Scene::load) {
             Ok(loaded) => loaded,
             Err(error) => {
-                crate::complain(&format!("{}: {error}", given.display()));
+                crate::complain(&crate::inputs::why_unreadable(&scene, given, &error));
                 is_troubled = true;
                 continue;
             }
