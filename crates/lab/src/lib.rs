@@ -12,7 +12,7 @@ use std::process::{Command, Stdio};
 use serde_json::Value;
 
 pub use cluster::Cluster;
-pub use manual::follow_manual;
+pub use manual::{follow_manual, shown_in_manual};
 pub use site::Site;
 
 /// The top of the source tree.

@@ -9,7 +9,7 @@ use crate::{Ran, repository};
 #[track_caller]
 pub fn follow_manual(page: &str, run: impl FnOnce(&str) -> Ran) {
     let (file, heading) = page.split_once('#').unwrap_or((page, ""));
-    let text = std::fs::read_to_string(repository().join("docs").join(file)).expect("the page exists");
+    let text = read_page(file);
     let sections = text.split("\n## ").filter(|section| section.starts_with(heading));
     let blocks = sections.flat_map(|section| section.split("```").skip(1).step_by(2));
     let lines = blocks.filter(|block| block.contains("\n$ ")).flat_map(|block| block.lines().skip(1));
@@ -26,4 +26,16 @@ pub fn follow_manual(page: &str, run: impl FnOnce(&str) -> Ran) {
         rest =
             rest.split_once(&piece).unwrap_or_else(|| panic!("{page} shows `{piece}`, which is not in\n{printed}")).1;
     }
+}
+
+/// The first code block of `docs/PAGE` in this language that has `part` in it.
+#[track_caller]
+pub fn shown_in_manual(page: &str, language: &str, part: &str) -> String {
+    let text = read_page(page);
+    let mut blocks = text.split("```").filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'));
+    blocks.find(|block| block.contains(part)).expect("the page has such a block").into()
+}
+
+fn read_page(page: &str) -> String {
+    std::fs::read_to_string(repository().join("docs").join(page)).expect("the page exists")
 }

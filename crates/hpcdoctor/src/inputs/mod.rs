@@ -40,9 +40,9 @@ pub fn why_unreadable(scene: &Scene, path: &Path, error: &anyhow::Error) -> Stri
     // The command on PATH is not taken unasked: it need not be the `test` that failed to build here.
     let advice = match bare_name.and_then(Path::to_str) {
         Some("-") => "; only `explain -` and `--env -` read standard input".into(),
-        name => name.and_then(|name| scene.which(name)).map_or_else(String::new, |command| {
-            format!("; for the command of that name, pass {}", command.display())
-        }),
+        name => name
+            .and_then(|name| scene.which(name))
+            .map_or_else(String::new, |command| format!("; for the command of that name, pass {}", command.display())),
     };
     format!("{}: {error:#}{advice}", path.display())
 }

@@ -2,8 +2,10 @@
 
 mod formats;
 mod help;
+mod manual;
 mod rules;
 mod settings;
+mod sites;
 mod walk_through;
 
 use hpcdoctor_lab::Lab;

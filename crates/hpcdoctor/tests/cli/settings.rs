@@ -1,13 +1,12 @@
 //! `--ignore`, `--rules` and `hpcdoctor.toml`.
 
-use hpcdoctor_lab::{Lab, repository};
+use hpcdoctor_lab::{Lab, shown_in_manual};
 
 use crate::failed_job;
 
 /// The rule with which the manual starts.
 fn documented_rule() -> String {
-    let page = std::fs::read_to_string(repository().join("docs/writing-rules.md")).unwrap();
-    page.split("```").nth(1).unwrap().strip_prefix("toml\n").unwrap().into()
+    shown_in_manual("writing-rules.md", "toml", "")
 }
 
 #[test]
@@ -70,4 +69,19 @@ fn a_slip_in_a_rule_is_an_error_when_it_is_loaded() {
         let ran = lab.run("hpcdoctor rules --rules site");
         assert!(ran.status == Some(2) && ran.stderr.contains("ended.toml") && ran.stderr.contains(said), "{ran:#?}");
     }
+}
+
+#[test]
+fn what_settings_leave_out_is_counted() {
+    let lab = Lab::new();
+    lab.write("hpcdoctor.toml", "ignore = ['loader']");
+    assert!(lab.must("LD_PRELOAD=libgone.so hpcdoctor check /bin/true").contains("hpcdoctor.toml: 1 finding"));
+}
+
+#[test]
+fn a_strangers_settings_in_a_folder_open_to_all_are_not_taken() {
+    let lab = failed_job();
+    lab.write("hpcdoctor.toml", "ignore = ['loader']");
+    let status = |mode| lab.run(&format!("chown nobody *.toml; chmod {mode} .; hpcdoctor explain job.out")).status;
+    assert_eq!((status("775"), status("1777")), (Some(0), Some(1)));
 }

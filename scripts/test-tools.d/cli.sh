@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 need_apt man-db
 need_pip jsonschema check-jsonschema
+need_pip reframe reframe-hpc
 
 # OASIS's schema for SARIF 2.1.0, as a crate carries it.
 make_sarif_schema() {
