@@ -1,5 +1,6 @@
 //! What one rank sees of itself and of its node.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use hpcdoctor_fs::Fs;
@@ -113,8 +114,20 @@ fn selectors(env: &Env, is_amd: bool) -> Vec<(&'static str, &str)> {
     get("ROCR_VISIBLE_DEVICES").into_iter().chain(of_hip).collect()
 }
 
-/// The runtimes stop at the first entry that names no GPU. `None` for a list of UUIDs.
+/// The runtimes stop at the first entry that names no GPU, and show none twice. `None` for a list of UUIDs.
 fn select(shown: Vec<usize>, list: &str) -> Option<Vec<usize>> {
+    let mut seen = BTreeSet::new();
     let entries = list.split(',').map_while(|entry| shown.get(entry.trim().parse::<usize>().ok()?).copied());
+    let entries = entries.filter(|gpu| seen.insert(*gpu));
     (!list.contains("GPU-") && !list.contains("MIG-")).then(|| entries.collect())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_list_ends_at_a_bad_entry_and_repeats_nothing() {
+        let select = |list| super::select(vec![4, 5, 6], list);
+        assert_eq!(["2,0", "1,1", "0,3,1", ""].map(|list| select(list).unwrap()), [&[6, 4][..], &[5], &[4], &[]]);
+        assert_eq!(select("GPU-1f"), None);
+    }
 }

@@ -225,10 +225,18 @@ impl Machine {
     /// Every site with a profile has Slingshot. A node without a fast NIC says little, since it may be a login node.
     pub fn fabric(&self) -> Fact<Fabric> {
         match self.site().map(|_| Fabric::Slingshot).or_else(|| self.local_network().fabric()) {
+            Some(Fabric::InfiniBand) if self.is_cray_login() => Fact::Unknown(
+                "the adapters of a Cray's login node need not be those of its compute nodes; pass --site or --snapshot"
+                    .into(),
+            ),
             Some(fabric) => Fact::Known(fabric),
             None if self.runs_here() && self.identity().role == Some(Role::Compute) => Fact::Absent,
             None => Fact::Unknown("no Slingshot or InfiniBand adapter is in sight; pass --site or --snapshot".into()),
         }
+    }
+
+    fn is_cray_login(&self) -> bool {
+        self.identity().role == Some(Role::Login) && !self.local_network().cray_libfabrics.is_empty()
     }
 
     pub fn amdgpu_driver(&self) -> Fact<&str> {

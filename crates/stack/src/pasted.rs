@@ -1,25 +1,37 @@
 //! Environments as users paste them into tickets: `env`, `export -p`, `module list`, or their `module load` lines.
 
-use anyhow::{Result, bail};
-use hpcdoctor_model::Env;
+use anyhow::{Result, bail, ensure};
+use hpcdoctor_model::{Env, Fact};
 
 /// A shell always has `PATH` and some of these. Without them, the paste is an excerpt.
 const SHELL_VARIABLES: [&str; 4] = ["HOME", "USER", "SHLVL", "PWD"];
+/// Judging them takes time for each pair. A large EasyBuild stack loads 300 modules, which set 2,000 variables.
+const MOST_MODULES: usize = 1000;
+const MOST_VARIABLES: usize = 20_000;
+
+/// A variable, from a line of `env` or from a command.
+struct Assignment {
+    name: String,
+    value: String,
+    is_command: bool,
+}
 
 /// Reads `env` or `module list` output, or both, with whatever prose and prompts surround them.
 pub fn pasted_environment(text: &str) -> Result<Env> {
-    let lines: Vec<&str> =
-        text.split(['\n', '\r']).map(|line| line.trim_start_matches(['>', ' ', '\t']).trim_end()).collect();
-    let variables = variables(&lines);
-    let has = |wanted: &str| variables.iter().any(|(name, _)| *name == wanted);
+    let lines = text.split(['\n', '\r']).map(|line| line.trim_start_matches(['>', ' ', '\t']).trim_end());
+    let lines: Vec<&str> = lines.filter(|line| !line.is_empty()).collect();
+    let assignments = assignments(&lines);
+    ensure!(assignments.len() <= MOST_VARIABLES, "it sets more than the limit of {MOST_VARIABLES} variables; pass one `env`");
+    let has = |wanted: &str| assignments.iter().any(|it| it.name == wanted && !it.value.contains('$'));
+    let is_whole = has("PATH") && SHELL_VARIABLES.into_iter().any(has);
     let is_avail = lines.iter().any(|line| line.starts_with("--") && line.ends_with("--") && line.contains(" /"));
     let modules = listed_modules(&lines).or_else(|| match is_avail {
         true => marked_modules(&lines),
         false => requested_modules(&lines).or_else(|| bare_modules(&lines)),
     });
     let mut env = match () {
-        () if has("PATH") && SHELL_VARIABLES.into_iter().any(has) => Env::default(),
-        () if !variables.is_empty() => Env::unknown("only some variables were given; pass the whole output of `env`"),
+        () if is_whole => Env::default(),
+        () if !assignments.is_empty() => Env::unknown("only some variables were given; pass the whole output of `env`"),
         () if modules.is_some() => Env::unknown("a module list does not show variables; pass the output of `env`"),
         () if is_avail => {
             bail!("this looks like `module avail`, with no module marked as loaded; pass `module list` or `env`")
@@ -29,23 +41,42 @@ pub fn pasted_environment(text: &str) -> Result<Env> {
     if let Some(modules) = modules {
         env.set("LOADEDMODULES", modules.join(":"));
     }
-    variables.into_iter().for_each(|(name, value)| env.set(name, value));
+    for Assignment { name, value, is_command } in assignments {
+        // A line of an excerpt may be a script's, as in `OMP_NUM_THREADS=$N srun ./app`.
+        let shell_marks: &[char] = if is_command { &['$', '`'] } else if is_whole { &[] } else { &['$', '`', ' ', ';'] };
+        let unexpanded = || Fact::Unknown(format!("a shell command sets {name}; pass the output of `env`"));
+        let value = if value.contains(shell_marks) { unexpanded() } else { Fact::Known(value) };
+        env.insert(name, value);
+    }
+    let count = env.list("LOADEDMODULES").count();
+    ensure!(count <= MOST_MODULES, "it names more than the limit of {MOST_MODULES} modules; pass one `module list`");
     Ok(env)
 }
 
-fn variables<'a>(lines: &[&'a str]) -> Vec<(&'a str, String)> {
+/// It stops one past the limit.
+fn assignments(lines: &[&str]) -> Vec<Assignment> {
     let mut found = Vec::new();
+    let mut add = |name: &str, value: &str, is_command| {
+        if is_variable_name(name) && found.len() <= MOST_VARIABLES {
+            found.push(Assignment { name: name.into(), value: value.into(), is_command });
+        }
+    };
     let mut lines = lines.iter();
     while let Some(line) = lines.next() {
-        let declared = ["declare -x ", "declare -rx ", "export "].iter().find_map(|prefix| line.strip_prefix(prefix));
-        let Some((name, value)) = declared.unwrap_or(line).split_once('=') else { continue };
-        if value.starts_with("() {") {
-            // An exported function, whose body may hold assignments.
-            _ = value.ends_with('}') || lines.any(|line| *line == "}");
-        } else if is_variable_name(name) {
-            let is_quoted = declared.is_some() || value.starts_with(['"', '\'']);
-            let words = is_quoted.then(|| shlex::split(value)).flatten().filter(|words| words.len() <= 1);
-            found.push((name, words.map_or_else(|| value.into(), |words| words.concat())));
+        let declared = ["declare -x ", "declare -rx "].iter().find_map(|prefix| line.strip_prefix(prefix));
+        if let Some(rest) = line.trim_start_matches("$ ").strip_prefix("export ") {
+            // Where `;` is quoted, the text before it is no command.
+            let first_command = rest.split_once(';').and_then(|(first, _)| shlex::split(first));
+            let words = first_command.or_else(|| shlex::split(rest)).unwrap_or_default();
+            words.iter().map_while(|word| word.split_once('=')).for_each(|(name, value)| add(name, value, true));
+        } else if let Some((name, value)) = declared.unwrap_or(line).split_once('=') {
+            if value.starts_with("() {") {
+                // An exported function, whose body may hold assignments.
+                _ = value.ends_with('}') || lines.any(|line| *line == "}");
+                continue;
+            }
+            let words = value.starts_with(['"', '\'']).then(|| shlex::split(value)).flatten();
+            add(name, words.as_deref().filter(|words| words.len() == 1).map_or(value, |words| &words[0]), false);
         }
     }
     found
@@ -124,6 +155,9 @@ fn requested_modules<'a>(lines: &[&'a str]) -> Option<Vec<&'a str>> {
             }
             _ => continue,
         };
+        if loaded.len().max(names.len()) > MOST_MODULES {
+            return Some([loaded, names].concat());
+        }
         let is_prgenv = |name: &str| name.starts_with("PrgEnv-");
         loaded.retain(|old| !names.iter().any(|new| short(new) == short(old) || (is_prgenv(new) && is_prgenv(old))));
         loaded.extend(added);
@@ -175,6 +209,17 @@ mod tests {
         assert!(matches!(unlisted("PE_ENV=CRAY\nPATH=/bin"), Fact::Unknown(_)));
         assert_eq!(unlisted("HOME=/u\nBASH_FUNC_ml%%=() {  a;\nHSA_XNACK=1\n}\nPATH=/bin"), Fact::Absent);
         assert_eq!(unlisted("declare -x HSA_XNACK=\"1\""), Fact::Known("1".into()));
+    }
+
+    #[test]
+    fn a_scripts_lines_give_only_what_needs_no_shell() {
+        let threads = |text| pasted_environment(text).unwrap().fact("OMP_NUM_THREADS").map(String::from);
+        for text in ["export OMP_NUM_THREADS=$SLURM_CPUS_PER_TASK", "OMP_NUM_THREADS=7 srun ./app", "export OMP_NUM_THREADS=$(nproc --all)"] {
+            assert!(matches!(threads(text), Fact::Unknown(_)), "{text}");
+        }
+        for text in ["export A='x;y' OMP_NUM_THREADS=7 B=1", "$ export OMP_NUM_THREADS=7; srun ./app", "export OMP_NUM_THREADS=\"7\" # one's cores"] {
+            assert_eq!(threads(text), Fact::Known("7".into()), "{text}");
+        }
     }
 
     #[test]

@@ -6,6 +6,8 @@ use std::sync::LazyLock;
 use hpcdoctor_model::text::nearest;
 use strsim::osa_distance;
 
+use crate::gpu_kind::overriding_target;
+
 const FAMILIES: [&str; 5] = ["MPICH", "FI", "HSA", "OMP", "NCCL"];
 /// In a shorter name, one letter's difference is as likely to be another variable, such as `MPICH_CC`.
 const SHORTEST_WITH_ONE_SLIP: usize = 8;
@@ -25,9 +27,10 @@ pub fn known_names() -> impl Iterator<Item = &'static str> {
 pub fn meant_name(name: &str) -> Option<&'static str> {
     let (family, rest) = name.split_once('_')?;
     if !FAMILIES.contains(&family) {
-        // Only swapped letters count here: `KMP_`, `GOMP_` and `RCCL_` are families of their own.
+        // Only letters swapped after the first count here: `KMP_`, `GOMP_`, `RCCL_` and `CNCL_` are other families.
         let is_swapped = |known: &&str| {
             known.len() == family.len()
+                && family.starts_with(&known[..1])
                 && family.bytes().all(|letter| known.as_bytes().contains(&letter))
                 && osa_distance(known, family) == 1
         };
@@ -46,9 +49,23 @@ pub fn meant_name(name: &str) -> Option<&'static str> {
 
 /// Whether two names differ as real pairs do, so that a table which has one may well lack the other.
 fn is_counterpart(one: &str, other: &str) -> bool {
-    const PAIRS: [(&str, &str); 4] = [("MIN", "MAX"), ("TX", "RX"), ("INTER", "INTRA"), ("ALLTOALLV", "ALLTOALL")];
+    const PAIRS: [(&str, &str); 10] = [
+        ("MIN", "MAX"),
+        ("TX", "RX"),
+        ("INTER", "INTRA"),
+        // The vector and the non-blocking forms of MPI's collectives.
+        ("ALLTOALLV", "ALLTOALL"),
+        ("GATHERV", "GATHER"),
+        ("SCATTERV", "SCATTER"),
+        ("_IALL", "_ALL"),
+        ("_IGATHER", "_GATHER"),
+        ("_IREDUCE", "_REDUCE"),
+        ("_ISCATTER", "_SCATTER"),
+    ];
+    // A number at the end picks a device, as in `HSA_OVERRIDE_GFX_VERSION_1`.
+    let is_numbered = one.rsplit_once('_').is_some_and(|(stem, number)| stem == other && number.parse::<u32>().is_ok());
     let plain = |name: &str| PAIRS.iter().fold(name.replace(char::is_numeric, "0"), |name, (a, b)| name.replace(a, b));
-    one != other && plain(one) == plain(other)
+    is_numbered || (one != other && plain(one) == plain(other))
 }
 
 pub struct BadValue {
@@ -70,6 +87,9 @@ pub fn bad_value(name: &str, value: &str) -> Option<BadValue> {
             let off = means(["0", "false", "off", "no", "disabled"]).then_some("0");
             (!matches!(value, "0" | "1")).then(|| BadValue { allowed: vec!["0", "1"], meant: on.or(off) })
         }
+        "gfx" => overriding_target(value)
+            .is_none()
+            .then(|| BadValue { allowed: vec!["three numbers, such as 9.0.10 for gfx90a"], meant: None }),
         "counts" => {
             let is_valid = value.split(',').all(|count| count.trim().parse::<u32>().is_ok_and(|count| count > 0));
             (!is_valid).then(|| BadValue { allowed: vec!["whole numbers above 0"], meant: None })
@@ -103,7 +123,8 @@ mod tests {
             assert_eq!(meant_name(typed), Some(meant));
         }
         let others = "MPICH_DIR MPICH_CC MPICH_CXX MPICH_F90 NCCL_HOME NCCL_ROOT NCCL_DIR HSA_PATH OMP_ARGS \
-            KMP_STACKSIZE GOMP_STACKSIZE RCCL_DEBUG MPICH_GATHERV_MAX_COMM_SIZE MPICH_ALLTOALLV_SHORT_MSG FI_NEW_THING";
+            KMP_STACKSIZE GOMP_STACKSIZE RCCL_DEBUG MPICH_GATHERV_MAX_COMM_SIZE MPICH_ALLTOALLV_SHORT_MSG FI_NEW_THING \
+            HSA_OVERRIDE_GFX_VERSION_1 MPICH_IREDUCE_SCATTER_COMMUTATIVE_LONG_MSG_SIZE MPICH_NOLOCAL CNCL_DEBUG HAS_DEBUG";
         others.split(' ').for_each(|name| assert_eq!(meant_name(name), None, "{name}"));
     }
 
@@ -114,7 +135,11 @@ mod tests {
         assert_eq!(meant("OMP_PLACES", "core"), Some(Some("cores")));
         assert_eq!(meant("FI_MR_CACHE_MONITOR", "MEMHOOKS"), Some(Some("memhooks")));
         assert_eq!(meant("OMP_NUM_THREADS", "0"), Some(None));
+        assert_eq!(meant("HSA_OVERRIDE_GFX_VERSION", "9.0.a"), Some(None));
+        assert_eq!(meant("FI_CXI_RX_MATCH_MODE", "HYBRID"), Some(Some("hybrid")));
         for (name, value) in [
+            ("HSA_OVERRIDE_GFX_VERSION", "10.3.0"),
+            ("MPICH_GPU_SUPPORT_ENABLED", "true"),
             ("OMP_PLACES", "cores(4)"),
             ("OMP_PLACES", "CORES"),
             ("OMP_NUM_THREADS", "4,2"),

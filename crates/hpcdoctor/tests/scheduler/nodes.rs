@@ -119,7 +119,7 @@ fn each_kind_of_odd_node_is_named_from_snapshots() {
     let ran = diff(&[
         "echo 'MemTotal: 526000000 kB' >proc/meminfo",
         "rm -r sys/class/kfd/kfd/topology/nodes/7",
-        "echo down >sys/class/cxi/cxi1/device/port/0/link/state",
+        "echo down >sys/class/cxi/cxi1/device/port/link",
         "echo 6.3.6 >sys/module/amdgpu/version",
         ": >proc/mounts",
         "echo 'MemTotal: 461000000 kB' >proc/meminfo",

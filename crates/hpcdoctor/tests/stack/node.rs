@@ -3,7 +3,7 @@
 use hpcdoctor_fs::Fs;
 use hpcdoctor_lab::Site;
 use hpcdoctor_model::{Env, Fact};
-use hpcdoctor_stack::{Choice, Machine};
+use hpcdoctor_stack::{Choice, Machine, Node};
 
 use crate::{assert_quiet, assert_says, check, row};
 
@@ -109,4 +109,36 @@ fn ptx_needs_a_driver_as_new_as_its_toolkit() {
     };
     assert_says(&build("compute_80"), "error", "gpu/ptx-too-new", &["only PTX 8.", "535.183.06"]);
     assert_quiet(&build("sm_80"));
+}
+
+fn node_of(site: &Site) -> Node {
+    Machine::new(&Fs::rooted(&site.root()).unwrap(), &Env::default(), Choice::default()).unwrap().node()
+}
+
+#[test]
+fn the_link_of_either_cassini_is_read() {
+    let site = Site::new();
+    site.lab.must("rm root/sys/class/cxi/cxi[23]/device/port/link");
+    site.write("/sys/class/cxi/cxi1/device/port/link", "down");
+    site.write("/sys/class/cxi/cxi2/device/port/0/link/state", "up\n");
+    let links = Vec::from_iter(node_of(&site).network.slingshot.iter().map(|nic| nic.is_up));
+    assert_eq!(links, [Some(true), Some(false), Some(true), None]);
+}
+
+#[test]
+fn a_partition_of_a_gpu_lies_in_its_numa_domain() {
+    let site = Site::new().on_node("cpu");
+    site.write("/sys/bus/pci/devices/0000:05:00.0/numa_node", "2\n");
+    for (node, location) in [0x500, 0x501, 0x2000_0500].into_iter().enumerate() {
+        let properties = format!("simd_count 152\ngfx_target_version 90402\nlocation_id {location}\ndomain 0\n");
+        site.write(&format!("/sys/class/kfd/kfd/topology/nodes/{node}/properties"), properties);
+    }
+    let places = Vec::from_iter(node_of(&site).gpus.found.into_iter().map(|gpu| (gpu.pci_address, gpu.numa_node)));
+    assert_eq!(places, [0, 1, 2].map(|partition| (Some(format!("0000:05:00.{partition}")), Some(2))));
+}
+
+#[test]
+fn a_login_nodes_own_adapter_is_not_taken_for_the_fabric() {
+    let site = Site::new().on_node("infiniband uan01");
+    assert_eq!(check(&site, "export FI_PROVIDER=cxi", "").rules("warning"), [""; 0]);
 }

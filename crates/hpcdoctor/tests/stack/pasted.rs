@@ -137,3 +137,15 @@ fn bad_input_says_what_to_do() {
         assert!(ran.status == Some(2) && ran.stderr.contains(advice), "{ran:#?}");
     }
 }
+
+#[test]
+fn a_paste_past_a_limit_is_refused() {
+    for (lines, limit) in [
+        ("module load m&/1", "1000 modules"),
+        ("&) m&/1", "1000 modules"),
+        ("OMP_NUM_THREAD&=1", "20000 variables"),
+    ] {
+        let ran = Lab::new().run(&format!("seq 500000 | sed 's|.*|{lines}|' >t; ulimit -v 1000000; hpcdoctor check --env t"));
+        assert!(ran.status == Some(2) && ran.stderr.contains(&format!("the limit of {limit}")), "{ran:#?}");
+    }
+}

@@ -12,6 +12,7 @@ use crate::table::rows;
 
 const MODELS: &str = include_str!("../../../../data/gpus.tsv");
 const TOPOLOGIES: [&str; 2] = ["/sys/class/kfd/kfd/topology/nodes", "/sys/devices/virtual/kfd/kfd/topology/nodes"];
+const PCI_DEVICES: &str = "/sys/bus/pci/devices";
 const NVIDIA_GPUS: &str = "/proc/driver/nvidia/gpus";
 /// The bit of KFD's `capability` from which ROCm takes the `sramecc` feature.
 const SRAM_ECC: u64 = 1 << 26;
@@ -72,17 +73,18 @@ impl Gpus {
         let row = rows::<3>(MODELS).find(|[_, _, ids]| ids.split(' ').any(|id| id == device_id));
         let version = number("gfx_target_version").filter(|version| *version > 0);
         let target = version.map(|version| gfx_name(version / 10000, version / 100 % 100, version % 100));
-        let pci_address = number("location_id").map(|id| {
-            format!("{:04x}:{:02x}:{:02x}.{}", number("domain").unwrap_or(0), id >> 8, (id >> 3) & 31, id & 7)
-        });
+        let location = number("location_id").map(|id| pci_location(number("domain").unwrap_or(0), id));
         self.found.push(Gpu {
             target: target.or(row.map(|[_, target, _]| target.into())),
             model: row.map(|[model, ..]| model.into()),
             sramecc: number("capability").map(|bits| bits & SRAM_ECC != 0),
             compute_units: number("simd_per_cu").and_then(|per_unit| simds.checked_div(per_unit)),
             firmware: number("fw_version").map(|version| version.to_string()),
-            numa_node: pci_address.as_ref().and_then(|at| numa_node(fs, &format!("/sys/bus/pci/devices/{at}"))),
-            pci_address,
+            // A partition has the NUMA domain of the whole GPU.
+            numa_node: location.as_ref().and_then(|(slot, function)| {
+                [*function, 0].iter().find_map(|function| numa_node(fs, &format!("{PCI_DEVICES}/{slot}.{function}")))
+            }),
+            pci_address: location.map(|(slot, function)| format!("{slot}.{function}")),
         });
         let render = number("drm_render_minor").map(|minor| format!("/dev/dri/renderD{minor}"));
         self.devices.extend(render.and_then(|path| Device::read(fs, &path)));
@@ -105,12 +107,18 @@ impl Gpus {
                 target: model.and_then(target_of_model).map(String::from),
                 model: model.map(|name| name.trim_start_matches("NVIDIA ").into()),
                 firmware: field(&information, "Video BIOS", ':').map(String::from),
-                numa_node: numa_node(fs, &format!("/sys/bus/pci/devices/{address}")),
+                numa_node: numa_node(fs, &format!("{PCI_DEVICES}/{address}")),
                 pci_address: Some(address),
                 ..Gpu::default()
             });
         }
     }
+}
+
+/// The slot and the function in KFD's `location_id`. A partition's number takes the function's place; the kernel
+/// puts it in the lowest bits or in the highest.
+fn pci_location(domain: u64, id: u64) -> (String, u64) {
+    (format!("{domain:04x}:{:02x}:{:02x}", (id >> 8) & 0xff, (id >> 3) & 31), (id & 7) | (id >> 28))
 }
 
 pub(crate) fn gfx_name(major: u64, minor: u64, step: u64) -> String {

@@ -48,8 +48,8 @@ impl Fabric {
 
 impl Network {
     pub(crate) fn read(fs: &Fs) -> Self {
-        let places = [("/sys/class/cxi", "cxi"), ("/sys/class/cxi_user", "cxi")];
-        let numbers = places.iter().map(|(folder, prefix)| numbered(fs, folder, prefix)).find(|list| !list.is_empty());
+        let places = ["/sys/class/cxi", "/sys/class/cxi_user"];
+        let numbers = places.iter().map(|folder| numbered(fs, folder, "cxi")).find(|list| !list.is_empty());
         // A container may have the devices without their folders in /sys.
         let numbers = numbers.unwrap_or_else(|| {
             if fs.exists(Path::new("/dev/cxi0")) { numbered(fs, "/dev", "cxi") } else { Vec::new() }
@@ -80,13 +80,17 @@ impl Network {
 
 fn cassini(fs: &Fs, name: String) -> Nic {
     let device = format!("/sys/class/cxi/{name}/device");
-    let state = ["port/0", "port"].iter().find_map(|port| value(fs, format!("{device}/{port}/link/state")));
-    Nic { name, is_up: state.map(|state| state == "up"), numa_node: numa_node(fs, &device) }
+    // The first is Cassini 1's file, and the second Cassini 2's.
+    let state = ["port/link", "port/0/link/state"].iter().find_map(|file| value(fs, format!("{device}/{file}")));
+    let is_up = state.filter(|state| state != "unknown").map(|state| state == "up");
+    Nic { name, is_up, numa_node: numa_node(fs, &device) }
 }
 
 fn verbs(fs: &Fs, name: String) -> Nic {
     let folder = format!("/sys/class/infiniband/{name}");
-    let is_up = value(fs, format!("{folder}/ports/1/state")).map(|state| state.ends_with("ACTIVE"));
+    let ports = numbered(fs, &format!("{folder}/ports"), "");
+    let states = ports.iter().filter_map(|port| value(fs, format!("{folder}/ports/{port}/state")));
+    let is_up = states.map(|state| state.ends_with("ACTIVE")).max();
     Nic { name, is_up, numa_node: numa_node(fs, &format!("{folder}/device")) }
 }
 
