@@ -6,6 +6,10 @@ use crate::region::{Region, invalid};
 
 const MAGIC: &[u8] = b"!<arch>\n";
 const HEADER_BYTES: u64 = 60;
+/// The largest static libraries have some ten thousand.
+const MOST_MEMBERS: usize = 200_000;
+/// More of a name is not kept.
+const LONGEST_NAME: usize = 255;
 
 pub fn is_archive(head: &[u8]) -> bool {
     head.starts_with(MAGIC)
@@ -28,9 +32,12 @@ pub fn members(archive: &Region) -> io::Result<Vec<(String, Region)>> {
             continue;
         } else if let Some(start) = number_after("/") {
             let rest = long_names.get(start as usize..).ok_or_else(damaged)?;
-            name = rest.iter().take(4096).take_while(|byte| **byte != b'\n').copied().collect();
+            name = rest.iter().take(LONGEST_NAME).take_while(|byte| **byte != b'\n').copied().collect();
         } else if let Some(len) = number_after("#1/") {
-            (name, content) = (content.head(len)?, content.rest(len)?);
+            (name, content) = (content.head(len.min(LONGEST_NAME as u64))?, content.rest(len)?);
+        }
+        if members.len() == MOST_MEMBERS {
+            return Err(invalid(format!("it has more than the limit of {MOST_MEMBERS} members; give some of them")));
         }
         members.push((String::from_utf8_lossy(&name).trim_end_matches(['/', '\0']).into(), content));
     }

@@ -8,7 +8,9 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use hpcdoctor_fs::{File, Metadata};
 
 /// The most that is held in memory as one piece: a table, or one unpacked image.
-pub const MOST_PIECE_BYTES: u64 = 1 << 30;
+const MOST_PIECE_BYTES: u64 = 512 << 20;
+/// Libraries with many source files and targets have some ten thousand.
+const MOST_IMAGES: u64 = 250_000;
 /// Bytes read and unpacked may total this much, and [`MOST_EXPANSION`] times the file's length besides.
 const BASE_ALLOWANCE: u64 = 256 << 20;
 /// Bundles of many similar targets shrink to a few percent of their size.
@@ -32,14 +34,21 @@ pub struct Region {
     /// From the start of the file, or of the unpacked bytes.
     pub start: u64,
     pub len: u64,
-    allowance: Rc<Cell<u64>>,
+    allowance: Rc<Allowance>,
+}
+
+/// What is left for the whole file.
+struct Allowance {
+    bytes: Cell<u64>,
+    images: Cell<u64>,
 }
 
 impl Region {
     pub fn of(file: &File) -> Self {
         let len = file.metadata.len;
-        let allowance = BASE_ALLOWANCE.saturating_add(len.saturating_mul(MOST_EXPANSION));
-        Self { file: file.clone(), start: 0, len, allowance: Rc::new(allowance.into()) }
+        let bytes = BASE_ALLOWANCE.saturating_add(len.saturating_mul(MOST_EXPANSION));
+        let allowance = Rc::new(Allowance { bytes: bytes.into(), images: MOST_IMAGES.into() });
+        Self { file: file.clone(), start: 0, len, allowance }
     }
 
     /// Bytes that were unpacked from this region.
@@ -61,15 +70,22 @@ impl Region {
     }
 
     pub fn spend(&self, bytes: u64) -> io::Result<()> {
-        let left = self.allowance.get().checked_sub(bytes.saturating_add(COST_OF_A_READ));
-        self.allowance.set(left.unwrap_or(0));
+        let left = self.allowance.bytes.get().checked_sub(bytes.saturating_add(COST_OF_A_READ));
+        self.allowance.bytes.set(left.unwrap_or(0));
         left.map(drop).ok_or_else(|| invalid(format!("it unpacks to more than {MOST_EXPANSION} times its size")))
+    }
+
+    pub fn count_image(&self) -> io::Result<()> {
+        let left = self.allowance.images.get().checked_sub(1);
+        let left = left.ok_or_else(|| invalid(format!("it has more than the limit of {MOST_IMAGES} GPU images")))?;
+        self.allowance.images.set(left);
+        Ok(())
     }
 
     /// Takes account of bytes that are about to be held in memory.
     pub fn reserve(&self, bytes: u64) -> io::Result<()> {
         if bytes > MOST_PIECE_BYTES {
-            return Err(invalid(format!("a part of it is larger than the limit of {} GiB", MOST_PIECE_BYTES >> 30)));
+            return Err(invalid(format!("a part of it is larger than the limit of {} MiB", MOST_PIECE_BYTES >> 20)));
         }
         self.spend(bytes)
     }

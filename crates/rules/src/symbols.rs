@@ -8,6 +8,15 @@ const MOST_SYMBOL_BYTES: usize = 2000;
 
 /// A C++ symbol as it reads in source.
 pub fn demangle(symbol: &str) -> Option<String> {
+    (symbol.len() <= MOST_SYMBOL_BYTES).then(|| spell(symbol, &Default::default()))?
+}
+
+/// The same without its parameters and its result.
+pub fn demangle_name(symbol: &str) -> Option<String> {
+    spell(symbol, &cpp_demangle::DemangleOptions::new().no_params().no_return_type())
+}
+
+fn spell(symbol: &str, options: &cpp_demangle::DemangleOptions) -> Option<String> {
     /// Fails once it is full, which stops the demangler.
     struct Bounded(String);
     impl std::fmt::Write for Bounded {
@@ -16,10 +25,9 @@ pub fn demangle(symbol: &str) -> Option<String> {
             if self.0.len() > 8 * MOST_SYMBOL_BYTES { Err(std::fmt::Error) } else { Ok(()) }
         }
     }
-    let is_mangled = symbol.starts_with("_Z") && symbol.len() <= MOST_SYMBOL_BYTES;
-    let parsed = is_mangled.then(|| cpp_demangle::Symbol::new(symbol).ok())??;
+    let parsed = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok())??;
     let mut text = Bounded(String::new());
-    parsed.structured_demangle(&mut text, &Default::default()).ok()?;
+    parsed.structured_demangle(&mut text, options).ok()?;
     Some(text.0.replace("basic_string<char, std::char_traits<char>, std::allocator<char> >", "string"))
 }
 

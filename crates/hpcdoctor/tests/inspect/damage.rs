@@ -1,5 +1,6 @@
 //! Files that are not what they should be.
 
+use hpcdoctor_lab::Lab;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
@@ -86,5 +87,27 @@ fn no_change_to_a_file_causes_a_panic() {
             Ok(())
         });
         outcome.unwrap_or_else(|failure| panic!("{name}: {:.2000}", failure.to_string()));
+    }
+}
+
+#[test]
+fn each_limit_is_named_under_a_memory_cap() {
+    let lab = Lab::new();
+    let make = r#"
+import struct
+def fatbin(entries):
+    return b"\x50\xed\x55\xba\x01\x00\x10\x00" + struct.pack("<Q", len(entries)) + entries
+open("images", "wb").write(fatbin(struct.pack("<HHIQ12xI16x", 1, 0, 48, 0, 80) * 300_000))
+open("piece", "wb").write(fatbin(struct.pack("<HHIQI8xI8xQQQ", 2, 0, 64, 8 << 20, 8, 80, 0x2000, 0, 900 << 20) + bytes(8 << 20)))
+open("targets", "wb").write(b"__CLANG_OFFLOAD_BUNDLE__" + struct.pack("<Q", 5000))
+open("members", "wb").write(b"!<arch>\n" + b"%-48s%-10d`\n" % (b"a.o/", 0) * 300_000)
+"#;
+    lab.write("make.py", make);
+    lab.must("python3 make.py");
+    for (file, limit) in
+        [("images", "250000 GPU images"), ("piece", "512 MiB"), ("targets", "4096 targets"), ("members", "200000 members")]
+    {
+        let ran = lab.run(&format!("ulimit -v 1000000; hpcdoctor inspect --kernels {file} 2>&1"));
+        assert!(ran.stdout.contains(&format!("the limit of {limit}")), "{ran:#?}");
     }
 }

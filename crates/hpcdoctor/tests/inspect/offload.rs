@@ -65,3 +65,28 @@ fn cces_image_is_found_and_a_sign_alone_is_unknown() {
     assert!(shop.must("hpcdoctor inspect host").contains("GPU code    none"));
     assert_eq!(shop.inspect("host")["gpu_code_unread"], json!([]));
 }
+
+/// No Clang here writes version 2, so real bitcode is packed as LLVM's header describes.
+#[test]
+fn the_second_version_of_offload_binaries_is_read() {
+    let shop = Shop::new();
+    let pack = r#"
+import struct, sys
+strings, maps, entries, images = b"arch\0gfx90a\0gfx942\0", b"", b"", b""
+maps_at = 32 + 3 * 40
+strings_at = maps_at + 2 * 24
+for value, name in (5, "gfx90a.bc"), (12, "gfx942.bc"):
+    image = open(name, "rb").read()
+    entries += struct.pack("<HHIQQQQ", 2, 1, 0, maps_at + len(maps), 1, strings_at + len(strings) + len(images), len(image))
+    maps += struct.pack("<QQQ", strings_at, strings_at + value, 6)
+    images += image
+body = entries + struct.pack("<HHIQQQQ", 0, 1, 1, 0, 0, 0, 0) + maps + strings + images
+sys.stdout.buffer.write(b"\x10\xff\x10\xad" + struct.pack("<IQQQ", 2, 32 + len(body), 32, 3) + body)
+"#;
+    shop.lab.write("pack.py", pack);
+    shop.must(
+        "for it in gfx90a gfx942; do hip k --cuda-device-only --no-gpu-bundle-output -emit-llvm --offload-arch=$it -o $it.bc; done
+         python3 pack.py >packed; gcc -c main.c; objcopy --add-section .llvm.offloading=packed main.o",
+    );
+    assert_eq!(rows(&shop.inspect("main.o")["gpu_code"], "target kind"), ["gfx90a bitcode", "gfx942 bitcode"]);
+}

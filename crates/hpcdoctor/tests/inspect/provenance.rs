@@ -72,3 +72,12 @@ fn root_is_honoured_and_a_files_text_stays_text() {
     assert!(markdown.contains(r"| Linker | \<b\>\|") && !markdown.contains('\x1b'), "{markdown}");
     assert!(shop.must("hpcdoctor inspect root/opt/real").contains(r"\u{1b}[2J"));
 }
+
+#[test]
+fn the_rocm_is_the_newest_that_fits_the_linked_runtime() {
+    let shop = Shop::new();
+    let ident = |release| format!(r#"asm(".ident \"AMD clang version 17.0.0 (llvm-project roc-{release} 1)\"");"#);
+    shop.lab.write("parts.c", ["4.5.2", "5.1.0", "5.2.3", "6.0.0"].map(ident).concat());
+    shop.must("link app parts.c");
+    assert_eq!(shop.inspect("app")["rocm"]["version"], "5.2.3");
+}

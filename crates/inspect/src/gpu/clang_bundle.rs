@@ -28,8 +28,11 @@ fn read_table(stream: &mut impl Read) -> io::Result<(Vec<Entry>, u64)> {
         stream.read_exact(&mut bytes).map(|()| bytes).map_err(|_| damaged())
     };
     let (header, mut entries, mut len) = (fill(32)?, Vec::new(), 32);
-    if !header.starts_with(MAGIC) || header.u64_at(24) > MOST_ENTRIES {
+    if !header.starts_with(MAGIC) {
         return Err(damaged());
+    }
+    if header.u64_at(24) > MOST_ENTRIES {
+        return Err(invalid(format!("a bundle is damaged, or has more than the limit of {MOST_ENTRIES} targets")));
     }
     for _ in 0..header.u64_at(24) {
         let fields = fill(24)?;
@@ -83,6 +86,7 @@ pub fn read_compressed(bundle: &Region, head: &[u8], depth: Depth) -> io::Result
         let Some(target) = target else { continue };
         // One compilation made them all, so the first stands for the rest and they stay packed.
         if let Some(first) = images.first().filter(|_| depth == Depth::Quick) {
+            bundle.count_image()?;
             images.push(Image { target, size, ..first.clone() });
             continue;
         }
@@ -91,7 +95,7 @@ pub fn read_compressed(bundle: &Region, head: &[u8], depth: Depth) -> io::Result
         bundle.spend(gap)?;
         bundle.reserve(wanted)?;
         io::copy(&mut stream.by_ref().take(gap), &mut io::sink())?;
-        let mut content = Vec::new();
+        let mut content = Vec::with_capacity(wanted as usize);
         if (stream.by_ref().take(wanted).read_to_end(&mut content)? as u64) < wanted {
             return Err(invalid("a compressed bundle is cut short"));
         }

@@ -32,6 +32,7 @@ pub fn read(rest: &Region, depth: Depth, mut ask_toolkit: bool) -> io::Result<Un
         let stored = entries.part(offset + header_len, entry.u64_at(8))?;
         offset += header_len + stored.len;
         let Some(mut image) = describe(&entry, &stored) else { continue };
+        rest.count_image()?;
         let is_small = stored.len.max(entry.u64_at(56)) <= MOST_BYTES_FOR_TOOLKIT;
         if image.kind == ImageKind::Sass && depth == Depth::Kernels || ask_toolkit && is_small {
             if let Some(content) = unpack(&entry, &stored, image.kind)? {
@@ -84,11 +85,11 @@ fn unpack(entry: &[u8], stored: &Region, kind: ImageKind) -> io::Result<Option<R
     }
     stored.reserve(len)?;
     let packed = stored.part(0, packed_len)?;
-    let mut content = Vec::new();
-    if flags & LZ4 != 0 {
-        content = lz4_flex::block::decompress(&packed.bytes()?, len as usize).map_err(|it| invalid(it.to_string()))?;
-    } else {
-        zstd_stream(packed.reader())?.take(len).read_to_end(&mut content)?;
-    }
+    let mut content = vec![0; len as usize];
+    let filled = match flags & LZ4 {
+        0 => io::copy(&mut zstd_stream(packed.reader())?.take(len), &mut &mut content[..])? as usize,
+        _ => lz4_flex::block::decompress_into(&packed.bytes()?, &mut content).map_err(|it| invalid(it.to_string()))?,
+    };
+    content.truncate(filled);
     Ok(Some(stored.holding(content)))
 }

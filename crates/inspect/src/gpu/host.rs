@@ -64,6 +64,7 @@ pub fn of_host_file(elf: &Elf, depth: Depth) -> GpuCode {
 }
 
 fn read_holders(elf: &Elf, walk: &mut Walk) {
+    let has_linked_fatbin = elf.has(".nv_fatbin");
     for section in elf.sections.iter().filter(|section| section.size > 0) {
         let name = elf.name(section);
         // An object with relocatable device code has a section for each target.
@@ -74,7 +75,7 @@ fn read_holders(elf: &Elf, walk: &mut Walk) {
             true => (Format::LlvmOffload, Target::within(name)),
             false => match HOLDERS.iter().find(|(holder, _)| *holder == name) {
                 // The linked code is what runs; what it was linked from stays in the file beside it.
-                Some(("__nv_relfatbin", _)) if elf.has(".nv_fatbin") => continue,
+                Some(("__nv_relfatbin", _)) if has_linked_fatbin => continue,
                 Some((_, format)) => (*format, None),
                 None => continue,
             },

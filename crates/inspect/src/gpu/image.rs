@@ -33,6 +33,7 @@ impl Image {
 
 /// `named` is the target that the container gives, by which the runtime chooses. `None` if it is not for a GPU.
 pub fn read(content: &Region, named: Option<Target>, depth: Depth) -> io::Result<Option<Image>> {
+    content.count_image()?;
     let head = content.head(64)?;
     Ok(match Header::parse(&head) {
         Some(header) if header.machine == EM_AMDGPU => Some(read_amd(content, &header, named, depth)?),

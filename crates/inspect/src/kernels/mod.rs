@@ -5,6 +5,7 @@ pub mod nvidia;
 
 use std::cmp::Reverse;
 
+use hpcdoctor_rules::symbols::demangle_name;
 use serde::Serialize;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -58,9 +59,7 @@ impl Kernel {
 
     /// The name as it was written, without its parameters.
     pub fn demangled(&self) -> String {
-        let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
-        let symbol = self.name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(self.name.as_bytes()).ok());
-        symbol.flatten().and_then(|it| it.demangle_with_options(&options).ok()).unwrap_or_else(|| self.name.clone())
+        demangle_name(&self.name).unwrap_or_else(|| self.name.clone())
     }
 }
 

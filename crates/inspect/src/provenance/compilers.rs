@@ -4,7 +4,7 @@ use std::io;
 
 use hpcdoctor_model::Version;
 
-use super::{Compiler, Names, leading_version, version_after, version_in_folders};
+use super::{Compiler, MOST_DISTINCT, Names, leading_version, version_after, version_in_folders};
 use crate::Depth;
 use crate::elf::Elf;
 
@@ -42,7 +42,7 @@ impl Records {
         let text = elf.section(".comment").map(|it| elf.content(it)?.head(MOST_COMMENT_BYTES)).transpose()?;
         let lines = text.iter().flat_map(|text| text.split(|byte| *byte == 0)).filter(|line| !line.is_empty());
         let mut seen = std::collections::HashSet::new();
-        let lines = lines.filter(|line| seen.insert(*line)).take(256);
+        let lines = lines.filter(|line| seen.insert(*line)).take(MOST_DISTINCT);
         let comments = lines.map(|line| String::from_utf8_lossy(line).trim().into()).collect();
         let mut producers = Vec::new();
         if depth >= Depth::Full {
@@ -129,6 +129,7 @@ pub fn add(found: &mut Vec<Compiler>, new: Compiler) {
         }
         None => found.push(new),
     }
+    found.truncate(MOST_DISTINCT);
 }
 
 fn version_of(compiler: &Compiler) -> Option<Version> {

@@ -4,6 +4,7 @@ use std::io;
 
 use serde::Serialize;
 
+use super::MOST_DISTINCT;
 use crate::elf::{EM_X86_64, Elf};
 use crate::region::Fields;
 
@@ -69,7 +70,7 @@ impl Cpu {
     }
 
     fn add(&mut self, march: March) {
-        if !self.march.contains(&march) {
+        if self.march.len() < MOST_DISTINCT && !self.march.contains(&march) {
             self.march.push(march);
         }
     }

@@ -12,6 +12,9 @@ pub use self::cpu::{Cpu, March};
 use crate::elf::Elf;
 use crate::{Depth, GpuCode};
 
+/// Further compilers or `-march` options of one file are not listed.
+const MOST_DISTINCT: usize = 256;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Provenance {
     /// Without the compilers of start-up objects.

@@ -2,6 +2,8 @@
 
 use std::io;
 
+use hpcdoctor_model::Version;
+
 use super::{Component, Gasnet, Names, OpenMp, leading_version, version_after, version_in_folders};
 use crate::elf::Elf;
 use crate::region::Fields;
@@ -77,12 +79,16 @@ pub(super) fn mpi(elf: &Elf, names: &Names, depth: Depth) -> io::Result<Option<C
 }
 
 /// The compiler's own word comes first, then the folder that it linked from, then the soname's major.
+/// A site's `amd` compiler module may be of another major release than the ROCm that is linked.
 pub fn rocm(elf: &Elf, comments: &[String]) -> Option<Component> {
-    let hip = elf.needs("libamdhip64.so");
+    let own = elf.dynamic.soname.as_deref().filter(|soname| soname.starts_with("libamdhip64.so"));
+    let hip = own.or_else(|| elf.needs("libamdhip64.so"));
     let major = hip.and_then(|soname| version_after(soname, ".so."));
     let fits =
         |(version, _): &(String, &str)| major.as_deref().is_none_or(|major| version.split('.').next() == Some(major));
-    let of_compiler = comments.iter().find_map(|line| Some((version_after(line, " roc-")?, line.as_str())));
+    let of_compilers = comments.iter().filter_map(|line| Some((version_after(line, " roc-")?, line.as_str())));
+    // A static library may come from an older release, and the newest is what the runtime must serve.
+    let of_compiler = of_compilers.filter(fits).max_by_key(|(version, _)| Version::parse(version));
     let of_folder = || version_in_folders(elf, &["/rocm-", "/rocm/"]).filter(fits);
     let (version, evidence) = of_compiler.or_else(of_folder).unzip();
     let evidence = evidence.or(hip).or_else(|| elf.needs("libhsa-runtime64.so"))?.into();
