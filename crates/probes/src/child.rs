@@ -22,6 +22,7 @@ pub const MPI: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/mpi"));
 pub const OPENMP: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/openmp"));
 pub const TOOL: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/tool"));
 
+pub const CANNOT_START: &str = "the probe's child cannot start; it needs glibc and /proc";
 /// Starts a record. A launcher may put a label before it.
 const MARK: &str = "@probe\t";
 /// A child ends itself this long after its limit, in case hpcdoctor is gone.
@@ -89,7 +90,7 @@ impl Prober {
         let program = InMemory::of(program)?;
         let mut command = Command::new(program.path());
         prepare(&mut command);
-        self.run(&mut command).context("the probe's child cannot start; it needs glibc and /proc")
+        self.run(&mut command).context(CANNOT_START)
     }
 
     /// The first arguments of every embedded child.

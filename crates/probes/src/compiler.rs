@@ -137,6 +137,10 @@ impl Test {
                 .leave_unchecked("running GPU code", "no GPU for it is in sight; run the probe on a node that has one");
             return Ok(("no GPU here", report));
         }
+        if self.language == Language::Hip && !built.can_start_in_place() {
+            report.leave_unchecked("running HIP code", "the scratch folder is mounted noexec; set TMPDIR to another");
+            return Ok(("not tried", report));
+        }
         let ran = built.run(prober, |command: &mut Command| {
             if here.is_none() {
                 command.env_remove("OMP_TARGET_OFFLOAD");

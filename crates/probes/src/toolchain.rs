@@ -178,10 +178,20 @@ impl Built {
         self.folder.path().join("probe")
     }
 
-    /// Runs it from memory, since the scratch folder may be `noexec`.
+    /// False where the scratch folder is mounted `noexec`.
+    pub fn can_start_in_place(&self) -> bool {
+        rustix::fs::access(self.program(), rustix::fs::Access::EXEC_OK).is_ok()
+    }
+
+    /// Memory is the second choice: HIP opens its program by name to read the kernels, and there it has none.
     pub fn run(&self, prober: &Prober, prepare: impl FnOnce(&mut Command)) -> Result<Ran> {
-        let bytes = std::fs::read(self.program()).context("the compiler reported success, and wrote no program")?;
-        prober.run_from_memory(&bytes, prepare)
+        if !self.can_start_in_place() {
+            let bytes = std::fs::read(self.program()).context("the compiler reported success, and wrote no program")?;
+            return prober.run_from_memory(&bytes, prepare);
+        }
+        let mut command = Command::new(self.program());
+        prepare(&mut command);
+        Ok(without_folder(prober.run_tool(&mut command), self.folder.path()))
     }
 }
 

@@ -101,7 +101,8 @@ mod tests {
 
     #[test]
     fn models_are_named_in_any_case() {
-        let targets = ["mi250", "MI210", "mi300X", "MI355X", "h100", "GH200"].map(|it| GpuKind::parse(it).unwrap().target);
+        let targets =
+            ["mi250", "MI210", "mi300X", "MI355X", "h100", "GH200"].map(|it| GpuKind::parse(it).unwrap().target);
         assert_eq!(targets, ["gfx90a", "gfx90a", "gfx942", "gfx950", "sm_90", "sm_90"]);
     }
 

@@ -21,7 +21,10 @@ pub fn pasted_environment(text: &str) -> Result<Env> {
     let lines = text.split(['\n', '\r']).map(|line| line.trim_start_matches(['>', ' ', '\t']).trim_end());
     let lines: Vec<&str> = lines.filter(|line| !line.is_empty()).collect();
     let assignments = assignments(&lines);
-    ensure!(assignments.len() <= MOST_VARIABLES, "it sets more than the limit of {MOST_VARIABLES} variables; pass one `env`");
+    ensure!(
+        assignments.len() <= MOST_VARIABLES,
+        "it sets more than the limit of {MOST_VARIABLES} variables; pass one `env`"
+    );
     let has = |wanted: &str| assignments.iter().any(|it| it.name == wanted && !it.value.contains('$'));
     let is_whole = has("PATH") && SHELL_VARIABLES.into_iter().any(has);
     let is_avail = lines.iter().any(|line| line.starts_with("--") && line.ends_with("--") && line.contains(" /"));
@@ -43,7 +46,13 @@ pub fn pasted_environment(text: &str) -> Result<Env> {
     }
     for Assignment { name, value, is_command } in assignments {
         // A line of an excerpt may be a script's, as in `OMP_NUM_THREADS=$N srun ./app`.
-        let shell_marks: &[char] = if is_command { &['$', '`'] } else if is_whole { &[] } else { &['$', '`', ' ', ';'] };
+        let shell_marks: &[char] = if is_command {
+            &['$', '`']
+        } else if is_whole {
+            &[]
+        } else {
+            &['$', '`', ' ', ';']
+        };
         let unexpanded = || Fact::Unknown(format!("a shell command sets {name}; pass the output of `env`"));
         let value = if value.contains(shell_marks) { unexpanded() } else { Fact::Known(value) };
         env.insert(name, value);
@@ -214,10 +223,18 @@ mod tests {
     #[test]
     fn a_scripts_lines_give_only_what_needs_no_shell() {
         let threads = |text| pasted_environment(text).unwrap().fact("OMP_NUM_THREADS").map(String::from);
-        for text in ["export OMP_NUM_THREADS=$SLURM_CPUS_PER_TASK", "OMP_NUM_THREADS=7 srun ./app", "export OMP_NUM_THREADS=$(nproc --all)"] {
+        for text in [
+            "export OMP_NUM_THREADS=$SLURM_CPUS_PER_TASK",
+            "OMP_NUM_THREADS=7 srun ./app",
+            "export OMP_NUM_THREADS=$(nproc --all)",
+        ] {
             assert!(matches!(threads(text), Fact::Unknown(_)), "{text}");
         }
-        for text in ["export A='x;y' OMP_NUM_THREADS=7 B=1", "$ export OMP_NUM_THREADS=7; srun ./app", "export OMP_NUM_THREADS=\"7\" # one's cores"] {
+        for text in [
+            "export A='x;y' OMP_NUM_THREADS=7 B=1",
+            "$ export OMP_NUM_THREADS=7; srun ./app",
+            "export OMP_NUM_THREADS=\"7\" # one's cores",
+        ] {
             assert_eq!(threads(text), Fact::Known("7".into()), "{text}");
         }
     }

@@ -17,6 +17,7 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Question {
     Rank,
+    Mpi { arguments: Vec<String> },
     Node(super::nodes::Question),
 }
 
@@ -25,6 +26,7 @@ pub fn run(args: Args, session: &Session) -> Result<ExitCode> {
     let out = &mut std::io::stdout();
     match args.question {
         Question::Rank => answers::send(&Rank::observe(&scene.fs, &session.own_env, &scene.machine), out)?,
+        Question::Mpi { arguments } => match hpcdoctor_probes::mpi::become_rank(&arguments)? {},
         Question::Node(question) => answers::send(&super::nodes::reply(&question, &scene), out)?,
     }
     Ok(ExitCode::SUCCESS)

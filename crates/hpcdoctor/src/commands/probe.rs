@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use hpcdoctor_model::Report;
-use hpcdoctor_model::text::quote;
+use hpcdoctor_model::text::{listing, quote};
 use hpcdoctor_probes::fabric::{self, Hints};
 use hpcdoctor_probes::headers::{self, Family};
 use hpcdoctor_probes::{Prober, mpi, ompt, probe_compilers};
@@ -109,6 +109,8 @@ Examples:
         #[arg(last = true, value_name = "LAUNCH-LINE")]
         launch: Vec<String>,
     },
+    #[command(external_subcommand)]
+    Unknown(Vec<String>),
 }
 
 pub fn run(args: Args, session: &Session) -> Result<ExitCode> {
@@ -144,7 +146,7 @@ impl Probe {
         ]
     }
 
-    fn name(&self) -> &'static str {
+    fn name(&self) -> &str {
         match self {
             Self::Fabric { .. } => "fabric",
             Self::Headers { .. } => "headers",
@@ -152,6 +154,7 @@ impl Probe {
             Self::Compiler => "compiler",
             Self::Mpi { .. } => "mpi",
             Self::Binding { .. } => "binding",
+            Self::Unknown(words) => &words[0],
         }
     }
 
@@ -191,10 +194,11 @@ impl Probe {
             Self::Ompt { program } => ompt::probe(prober, find(program).as_deref()),
             Self::Compiler => probe_compilers(prober),
             Self::Mpi { program, launch } => {
+                let rank = super::answer::asking("mpi", session)?;
                 let Some(line) =
                     (!launch.is_empty()).then(|| LaunchLine::of(launch, session, scene)).transpose()?.flatten()
                 else {
-                    return mpi::probe(prober, find(program).as_deref(), None);
+                    return mpi::probe(prober, find(program).as_deref(), None, &rank);
                 };
                 let (command, mut prober) = (line.command(&[]), prober.clone());
                 let text = |word: &OsStr| word.to_string_lossy().into_owned();
@@ -203,7 +207,7 @@ impl Probe {
                 }
                 let launch = Launch::of([command.get_program()].into_iter().chain(command.get_args()).map(text));
                 let program = find(&program.clone().or(line.program.first().map(PathBuf::from)));
-                mpi::probe(&prober, program.as_deref(), Some(mpi::Line { launch, shown: line.around(&[]) }))
+                mpi::probe(&prober, program.as_deref(), Some(mpi::Line { launch, shown: line.around(&[]) }), &rank)
             }
             Self::Binding { .. } if !prober.is_named && Launcher::of_allocation(&scene.env)?.is_none() => {
                 let mut report = Report::default();
@@ -211,6 +215,13 @@ impl Probe {
                 Ok(report)
             }
             Self::Binding { launch } => super::binding::probe(session, launch, prober.limit),
+            Self::Unknown(_) => {
+                bail!(
+                    "there is no probe {}; the probes are {}",
+                    self.name(),
+                    listing(Self::all().iter().map(Self::name), 9)
+                )
+            }
         }
     }
 }

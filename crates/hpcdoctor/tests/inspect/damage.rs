@@ -104,9 +104,12 @@ open("members", "wb").write(b"!<arch>\n" + b"%-48s%-10d`\n" % (b"a.o/", 0) * 300
 "#;
     lab.write("make.py", make);
     lab.must("python3 make.py");
-    for (file, limit) in
-        [("images", "250000 GPU images"), ("piece", "512 MiB"), ("targets", "4096 targets"), ("members", "200000 members")]
-    {
+    for (file, limit) in [
+        ("images", "250000 GPU images"),
+        ("piece", "512 MiB"),
+        ("targets", "4096 targets"),
+        ("members", "200000 members"),
+    ] {
         let ran = lab.run(&format!("ulimit -v 1000000; hpcdoctor inspect --kernels {file} 2>&1"));
         assert!(ran.stdout.contains(&format!("the limit of {limit}")), "{ran:#?}");
     }

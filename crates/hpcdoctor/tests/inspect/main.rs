@@ -108,7 +108,9 @@ fn sorted(mut list: Vec<String>) -> Vec<String> {
 #[test]
 fn the_manual_is_true() {
     let shop = Shop::new();
-    let kernel = |name: &str, body: &str| format!("#include <hip/hip_runtime.h>\n__global__ void {name}(float *p) {{ {body} }}\n");
+    let kernel = |name: &str, body: &str| {
+        format!("#include <hip/hip_runtime.h>\n__global__ void {name}(float *p) {{ {body} }}\n")
+    };
     shop.lab.write("halo.hip", kernel("pack", "*p = 1;"));
     let riemann = "float a[256]; for (int i = 0; i < 256; i++) a[i] = p[i]; *p = a[(int)p[threadIdx.x]];";
     let transpose = "__shared__ float s[8192]; s[threadIdx.x] = *p; __syncthreads(); *p = s[1];";

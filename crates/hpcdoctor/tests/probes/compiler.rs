@@ -62,3 +62,17 @@ fn crays_wrappers_are_used_and_a_region_that_stays_on_the_host_is_noticed() {
     assert_eq!(cells(&ran, "OpenMP offload Fortran")[3], "on the HOST");
     assert_says(&ran, "gpu/offload-stays-on-host", "module load craype-accel-amd-gfx90a");
 }
+
+#[test]
+fn a_test_program_can_open_itself_by_name_as_hip_does() {
+    let lab = Lab::new();
+    lab.write(
+        "self.h",
+        r#"#include <unistd.h>
+        __attribute__((constructor)) static void open_self(void) {
+          static char name[4096];
+          if (readlink("/proc/self/exe", name, sizeof name - 1) < 0 || access(name, R_OK)) _exit(1);
+        }"#,
+    );
+    assert_clean(&lab.run(&format!("{}; CFLAGS='-include self.h' {PROBE} --format json", only("gcc"))));
+}

@@ -152,3 +152,14 @@ fn in_an_allocation_the_way_to_a_vni_is_tried_under_real_slurm() {
     let ran = cluster.allocated(1, &format!("{}; unset SLINGSHOT_VNIS; {PROBE} --format json", with_cxi(&cluster.lab)));
     assert!(ran.checked_fixes("fabric/no-vni")[0].starts_with("export SLURM_NETWORK=single_node_vni; srun"));
 }
+
+#[test]
+fn lnx_is_not_said_to_hide_cxi() {
+    let lab = Lab::new();
+    let setting = with_cxi(&lab);
+    let hides = |provider| {
+        let ran = with_device(&lab, &format!("{setting} FI_PROVIDER={provider}"), "666", "--site lumi");
+        ran.rules("warning").contains(&"fabric/provider-filtered".into())
+    };
+    assert_eq!(["tcp", "lnx"].map(hides), [true, false]);
+}

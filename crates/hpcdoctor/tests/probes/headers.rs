@@ -82,3 +82,10 @@ fn another_family_is_added_as_data_and_works_on_real_headers() {
     assert_says(&ran, "build/headers-lack-name", "and 44 more");
     assert!(ran.stdout.contains("The tree uses 54 names of libfabric; the headers have 4."), "{ran:#?}");
 }
+
+#[test]
+fn a_tree_with_too_many_names_is_refused() {
+    let ran = Lab::new()
+        .run("seq 900000 | sed 's/.*/cxi_&();/' | tr -d '\\n' >a.c; ulimit -v 1000000; hpcdoctor probe headers a.c");
+    assert!(ran.status == Some(2) && ran.stderr.contains("the limit of 5000 names"), "{ran:#?}");
+}

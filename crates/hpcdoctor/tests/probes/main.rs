@@ -7,7 +7,7 @@ mod headers;
 mod mpi;
 mod ompt;
 
-use hpcdoctor_lab::{Lab, Ran};
+use hpcdoctor_lab::{Lab, Ran, follow_manual};
 
 const STAND_INS: &str = "$REPO/crates/hpcdoctor/tests/probes/stand-ins";
 
@@ -77,9 +77,14 @@ fn bad_input_gets_a_clear_error() {
         ("mpi -- salloc srun -n2", "a launch line starts with"),
         ("compiler --root .", "use `hpcdoctor check`"),
         ("--timeout 0", "--timeout"),
-        ("fabrik", "'fabric'"),
+        ("fabrik", "the probes are compiler, headers, fabric, ompt, mpi and binding"),
     ] {
         let ran = lab.run(&format!("PATH=${{PATH%%:*}} CC=/usr/bin/gcc hpcdoctor probe {arguments}"));
         assert!(ran.status == Some(2) && ran.stderr.contains(words), "{arguments}: {ran:#?}");
     }
+}
+
+#[test]
+fn the_manual_is_true() {
+    follow_manual("probes.md", |script| Lab::new().run(script));
 }

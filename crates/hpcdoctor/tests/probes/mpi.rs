@@ -1,5 +1,7 @@
 //! Real MPICH and Open MPI, under their own launchers, each other's, and Slurm's.
 
+use std::collections::BTreeSet;
+
 use hpcdoctor_lab::{Cluster, Lab, tool};
 
 use crate::{STAND_INS, assert_clean, assert_says, cells, cure};
@@ -30,7 +32,26 @@ fn an_mpich_program_under_open_mpis_launcher_is_caught_and_the_fix_makes_one_job
         assert_eq!(ran.rules("error"), [ALONE]);
         assert_eq!(lab.must(&format!("{}; {}", open_mpi(), ran.checked_fixes(ALONE)[0])), "2\n2\n");
     }
-    assert_eq!(lab.must("ls -A | grep -c probe || true"), "0\n");
+}
+
+#[test]
+fn no_file_is_written_that_an_interruption_could_leave() {
+    let lab = Lab::new();
+    with_app(&lab);
+    lab.library("liblist.so", r#"int MPI_Init() { system("ls -A $LAB >>$LAB/seen"); _exit(0); }"#, "");
+    lab.run(&format!("TMPDIR=$LAB LD_PRELOAD=$LAB/liblist.so {PROBE} app"));
+    let seen = lab.read("seen");
+    assert_eq!(BTreeSet::from_iter(seen.lines()), ["app", "liblist.so", "seen"].into());
+}
+
+#[test]
+fn a_binary_that_other_nodes_lack_is_no_fault_of_mpi() {
+    let cluster = Cluster::new(2);
+    with_app(&cluster.lab);
+    cluster.lab.must("mkdir local; cp $(which hpcdoctor) local");
+    cluster.change_node("nid000002", "mount -t tmpfs none local");
+    let ran = cluster.allocated(2, "SLURM_MPI_TYPE=none local/hpcdoctor probe mpi app");
+    assert!(ran.status == Some(2) && ran.stderr.contains("that the nodes share"), "{ran:#?}");
 }
 
 #[test]

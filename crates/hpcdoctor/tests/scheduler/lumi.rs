@@ -104,3 +104,11 @@ fn gpus_shared_by_accident_are_told_from_those_shared_evenly() {
     let siblings = probe(&lab, "-- srun -n2 --cpu-bind=map_cpu:1,65");
     assert_says(&siblings.finding("launcher/ranks-share-cores"), &["share core 1, with 55 cores of the job idle"]);
 }
+
+#[test]
+fn the_manual_is_true() {
+    let lab = lumi_g();
+    hpcdoctor_lab::follow_manual("binding.md", |script| {
+        lab.run(&format!("export PATH=$LAB/bin:$PATH SLURM_JOB_ID=1\n{script}"))
+    });
+}

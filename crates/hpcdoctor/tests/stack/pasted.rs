@@ -140,12 +140,21 @@ fn bad_input_says_what_to_do() {
 
 #[test]
 fn a_paste_past_a_limit_is_refused() {
-    for (lines, limit) in [
-        ("module load m&/1", "1000 modules"),
-        ("&) m&/1", "1000 modules"),
-        ("OMP_NUM_THREAD&=1", "20000 variables"),
-    ] {
-        let ran = Lab::new().run(&format!("seq 500000 | sed 's|.*|{lines}|' >t; ulimit -v 1000000; hpcdoctor check --env t"));
+    for (lines, limit) in
+        [("module load m&/1", "1000 modules"), ("&) m&/1", "1000 modules"), ("OMP_NUM_THREAD&=1", "20000 variables")]
+    {
+        let ran =
+            Lab::new().run(&format!("seq 500000 | sed 's|.*|{lines}|' >t; ulimit -v 1000000; hpcdoctor check --env t"));
         assert!(ran.status == Some(2) && ran.stderr.contains(&format!("the limit of {limit}")), "{ran:#?}");
     }
+}
+
+#[test]
+fn the_manual_is_true() {
+    let lab = Lab::new();
+    lab.write(
+        "ticket.txt",
+        "module load init-lumi cpe/23.09 PrgEnv-cray craype-x86-trento craype-accel-amd-gfx90a amd-mixed/5.2.3",
+    );
+    hpcdoctor_lab::follow_manual("stack.md", |script| lab.run(script));
 }

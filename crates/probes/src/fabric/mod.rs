@@ -75,7 +75,9 @@ fn ask(prober: &Prober, question: &Question) -> Result<Report> {
     let list = question.provider.as_deref().or(filter).unwrap_or_default();
     let named = distinct(list.split(',').filter(|name| !name.is_empty()).map(str::to_lowercase));
     let expects_cxi = scene.machine.fabric().known() == Some(Fabric::Slingshot) || missing::links(&library, "cxi");
-    let implied = (expects_cxi && question.provider.is_none()).then(|| "cxi".to_owned());
+    // The lnx provider joins others, which it reaches past the filter.
+    let is_implied = expects_cxi && question.provider.is_none() && !named.iter().any(|name| name == "lnx");
+    let implied = is_implied.then(|| "cxi".to_owned());
     let wanted = distinct(named.iter().cloned().chain(implied));
     let ran = prober.run_from_memory(FABRIC, |command| {
         let Hints { capabilities, endpoint } = question.hints;

@@ -3,7 +3,7 @@
 mod family;
 mod uses;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -30,6 +30,13 @@ struct Examination<'a> {
     folder: &'a Path,
 }
 
+/// The headers that are there.
+struct Installed<'a> {
+    headers: Vec<&'a str>,
+    /// What makes them compile; `None` if nothing known does.
+    flags: Option<Vec<String>>,
+}
+
 pub fn probe(prober: &Prober, families: &[Family], tree: Option<&Path>) -> Result<Report> {
     let mut report = Report::default();
     let Some(compiler) = Compiler::find(&prober.scene, Language::C) else {
@@ -38,20 +45,40 @@ pub fn probe(prober: &Prober, families: &[Family], tree: Option<&Path>) -> Resul
     };
     let folder = scratch_folder()?;
     for family in families {
-        let uses = tree.map(|tree| uses::in_tree(&prober.scene, tree, &family.prefixes, &mut report)).transpose()?;
-        Examination { prober, compiler: &compiler, family, folder: folder.path() }.run(uses, &mut report)?;
+        let (examination, title) =
+            (Examination { prober, compiler: &compiler, family, folder: folder.path() }, &family.title);
+        // Reading a tree and starting the compiler take about as long as each other.
+        let (mut unread, mut uses) = (Report::default(), None);
+        let usable = std::thread::scope(|threads| {
+            threads.spawn(|| uses = tree.map(|tree| uses::in_tree(&prober.scene, tree, &family.prefixes, &mut unread)));
+            examination.compile_each(&mut report)
+        });
+        report.absorb(unread);
+        match (uses.transpose()?, usable?) {
+            (_, None) => {}
+            (None, Some(_)) => {
+                report.leave_unchecked(format!("what a source needs of {title}"), "name its tree after `probe headers`")
+            }
+            (Some(_), Some(Installed { flags: None, .. })) => {
+                report.leave_unchecked(format!("what the tree needs of {title}"), "the headers do not compile")
+            }
+            (Some(uses), Some(Installed { headers, flags: Some(flags) })) => {
+                examination.check_names(&uses, &headers, &flags, &mut report)?
+            }
+        }
     }
     Ok(report)
 }
 
-impl Examination<'_> {
-    fn run(&self, uses: Option<BTreeMap<String, Use>>, report: &mut Report) -> Result<()> {
+impl<'a> Examination<'a> {
+    /// `None` if the compiler finds none of them, or does not work.
+    fn compile_each(&self, report: &mut Report) -> Result<Option<Installed<'a>>> {
         let Family { title, headers, .. } = self.family;
         let located = match self.locate()? {
             Ok(located) => located,
             Err(ran) => {
                 report.absorb(Failure { stage: "compiling", ran }.explain(self.prober, "C"));
-                return Ok(());
+                return Ok(None);
             }
         };
         let absent = Vec::from_iter(headers.iter().zip(&located).filter(|(_, path)| path.is_none()).map(|(it, _)| it));
@@ -59,7 +86,7 @@ impl Examination<'_> {
             let why =
                 format!("{} finds none of {}; name their folder with -I", self.compiler.name(), listing(headers, 4));
             report.leave_unchecked(format!("the {title} headers"), why);
-            return Ok(());
+            return Ok(None);
         }
         let present = Vec::from_iter(headers.iter().filter(|header| !absent.contains(header)).map(String::as_str));
         let mut broken = Vec::new();
@@ -89,17 +116,7 @@ impl Examination<'_> {
         } else if !broken.is_empty() {
             report.add(self.not_standalone(&broken, cure.as_deref()));
         }
-        match (uses, cure) {
-            (None, _) => {
-                report.leave_unchecked(format!("what a source needs of {title}"), "name its tree after `probe headers`")
-            }
-            (Some(_), None) => {
-                report.leave_unchecked(format!("what the tree needs of {title}"), "the headers do not compile")
-            }
-            // A header that is absent may be the one that has the name.
-            (Some(uses), Some(flags)) => self.check_names(&uses, &present, &flags, absent.is_empty(), report)?,
-        }
-        Ok(())
+        Ok(Some(Installed { headers: present, flags: cure }))
     }
 
     fn finding(&self, rule: &str, more: &[(&str, &str)]) -> Finding {
@@ -118,7 +135,8 @@ impl Examination<'_> {
 
     fn compile(&self, headers: &[&str], body: &str, flags: &[String]) -> Result<Ran> {
         let includes: String = headers.iter().flat_map(|header| ["#include <", header, ">\n"]).collect();
-        self.invoke(&format!("{PRELUDE}{includes}{body}"), flags, "-c")
+        // Unlike `-fsyntax-only`, every compiler has this way of leaving the assembler out.
+        self.invoke(&format!("{PRELUDE}{includes}{body}"), flags, "-S")
     }
 
     /// Each header's path. With `-MG` one that is missing is no error, and is listed as it was spelled.
@@ -195,23 +213,23 @@ impl Examination<'_> {
     fn undeclared<'n>(&self, names: &[&'n str], headers: &[&str], flags: &[String]) -> Result<Option<Vec<&'n str>>> {
         let (mut left, mut missing) = (names.to_vec(), Vec::new());
         // A compiler gives up after some errors, so it is asked until the rest passes.
-        loop {
+        while !left.is_empty() {
             let test = |it: &&str| {
                 format!("#ifndef {it}\n#line 1 \"{NAME_MARK}{it}.c\"\nvoid has_{it}(void) {{ (void){it}; }}\n#endif\n")
             };
             let ran = self.compile(headers, &left.iter().map(test).collect::<String>(), flags)?;
             if ran.finished.succeeded() {
-                return Ok(Some(missing));
+                break;
             }
-            let (errors, count) =
-                (Vec::from_iter(ran.finished.stderr.lines().filter(|it| it.contains("error"))), missing.len());
-            missing.extend(
-                left.extract_if(.., |name| errors.iter().any(|it| it.contains(&format!("{NAME_MARK}{name}.c")))),
-            );
+            let errors = ran.finished.stderr.lines().filter(|line| line.contains("error"));
+            let failed: HashSet<&str> = errors.filter_map(|it| it.split_once(NAME_MARK)?.1.split('.').next()).collect();
+            let count = missing.len();
+            missing.extend(left.extract_if(.., |name| failed.contains(*name)));
             if missing.len() == count {
                 return Ok(None);
             }
         }
+        Ok(Some(missing))
     }
 
     fn check_names(
@@ -219,10 +237,11 @@ impl Examination<'_> {
         uses: &BTreeMap<String, Use>,
         headers: &[&str],
         flags: &[String],
-        is_complete: bool,
         report: &mut Report,
     ) -> Result<()> {
         let (title, names) = (&self.family.title, Vec::from_iter(uses.keys().map(String::as_str)));
+        // A header that is absent may be the one that has the name.
+        let is_complete = headers.len() == self.family.headers.len();
         let Some(missing) = self.undeclared(&names, headers, flags)?.filter(|it| is_complete || it.is_empty()) else {
             report.leave_unchecked(format!("what the tree needs of {title}"), "the headers do not compile together");
             return Ok(());

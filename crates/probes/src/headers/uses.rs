@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use hpcdoctor_check::Scene;
 use hpcdoctor_fs::MOST_TEXT_BYTES;
 use hpcdoctor_model::{Evidence, Report};
@@ -17,6 +17,10 @@ const BUILD_FILES: [&str; 6] = ["m4", "ac", "am", "in", "cmake", "build"];
 const OPTIONAL_FOLDERS: [&str; 5] = ["test", "tests", "fabtests", "examples", "contrib"];
 /// After any other word, a name is being declared.
 const BEFORE_EXPRESSIONS: [&str; 5] = ["return", "else", "case", "do", "sizeof"];
+/// The compiler is asked about each. libfabric uses some hundreds of Slingshot's.
+const MOST_NAMES: usize = 5000;
+/// How much of a long line is quoted, before a name and after it.
+const QUOTED_BYTES: usize = 200;
 
 /// The most telling use of a name.
 pub struct Use {
@@ -39,6 +43,7 @@ pub fn in_tree(scene: &Scene, tree: &Path, prefixes: &[String], report: &mut Rep
     let is_visible = |folder: &Path| !folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
     let (files, failures) =
         if scene.fs.is_folder(&top) { scene.fs.walk(&top, is_visible) } else { (vec![top.clone()], Vec::new()) };
+    let finders = Vec::from_iter(prefixes.iter().map(memmem::Finder::new));
     let scan_file = |path: &PathBuf| {
         let has_ending = |list: &[&str]| path.extension().is_some_and(|it| list.iter().any(|known| it == *known));
         let is_source = has_ending(&SOURCES);
@@ -46,7 +51,7 @@ pub fn in_tree(scene: &Scene, tree: &Path, prefixes: &[String], report: &mut Rep
             return Ok(Scan::default());
         }
         let bytes = scene.fs.read(path, MOST_TEXT_BYTES).map_err(|error| (path.clone(), error))?;
-        if !prefixes.iter().any(|prefix| memmem::find(&bytes, prefix.as_bytes()).is_some()) {
+        if !finders.iter().any(|prefix| prefix.find(&bytes).is_some()) {
             return Ok(Scan::default());
         }
         let (text, inner) = (String::from_utf8_lossy(&bytes), path.strip_prefix(&top).unwrap_or(path));
@@ -76,6 +81,11 @@ pub fn in_tree(scene: &Scene, tree: &Path, prefixes: &[String], report: &mut Rep
         }
     }
     uses.retain(|name, _| !own.contains(name));
+    ensure!(
+        uses.len() <= MOST_NAMES,
+        "{} uses more than the limit of {MOST_NAMES} names; give a part of it",
+        tree.display()
+    );
     Ok(uses)
 }
 
@@ -88,9 +98,10 @@ fn is_of(prefixes: &[String], word: &str) -> bool {
 }
 
 /// Words and single marks with their offsets, and "\n" where a line really ends. Comments and literals are left out.
-fn tokens(text: &str) -> Vec<(usize, &str)> {
-    let (mut found, mut at) = (Vec::new(), 0);
-    while let Some(first) = text[at..].chars().next() {
+fn tokens(text: &str) -> impl Iterator<Item = (usize, &str)> + Clone {
+    let mut at = 0;
+    let pieces = std::iter::from_fn(move || {
+        let first = text[at..].chars().next()?;
         let rest = &text[at..];
         let until = |end: &str, from: usize| rest[from..].find(end).map_or(rest.len(), |it| from + it + end.len());
         let (length, is_kept) = match first {
@@ -109,39 +120,55 @@ fn tokens(text: &str) -> Vec<(usize, &str)> {
             _ if is_word(first) => (rest.find(|c| !is_word(c)).unwrap_or(rest.len()), true),
             _ => (first.len_utf8(), first == '\n' || !first.is_whitespace()),
         };
-        found.extend(is_kept.then(|| (at, &rest[..length])));
         at += length;
-    }
-    found
+        Some(is_kept.then(|| (at - length, &rest[..length])))
+    });
+    pieces.flatten()
+}
+
+/// Whether the tokens after `#ifndef` go on to define the same name.
+fn is_guard<'a>(mut after: impl Iterator<Item = &'a str>) -> bool {
+    let name = after.next();
+    after.skip_while(|token| *token == "\n").take(3).map(Some).eq([Some("#"), Some("define"), name])
+}
+
+/// The line that holds `word` at `offset`, or of a long one the part around it.
+fn line_around<'a>(text: &'a str, offset: usize, word: &str) -> &'a str {
+    let before = &text[text.floor_char_boundary(offset.saturating_sub(QUOTED_BYTES))..offset];
+    let start = offset - before.rsplit('\n').next().unwrap_or_default().len();
+    let end = text.floor_char_boundary(offset + word.len() + QUOTED_BYTES);
+    text[start..end].lines().next().unwrap_or_default().trim()
 }
 
 fn scan(path: &Path, text: &str, prefixes: &[String], is_optional: bool) -> Scan {
-    let (tokens, mut scan) = (tokens(text), Scan::default());
-    let token = |index: usize| tokens.get(index).map_or("", |(_, token)| *token);
-    // For each open `#if`, whether it is a real condition and no include guard.
-    let mut conditions: Vec<bool> = Vec::new();
-    let (mut directive, mut enumeration) = ("", false);
+    let (mut tokens, mut scan) = (tokens(text), Scan::default());
+    // How many `#if` are open, and at which depth the outermost real condition is, include guards being none.
+    let (mut depth, mut condition) = (0usize, None);
+    let (mut directive, mut enumeration, mut starts_line) = ("", false, true);
     // The two tokens before this one, across line ends.
     let mut before = ["", ""];
     let (mut line, mut counted, mut seen) = (1, 0, HashSet::new());
-    for (index, &(offset, word)) in tokens.iter().enumerate() {
+    while let Some((offset, word)) = tokens.next() {
+        let after = || tokens.clone().map(|(_, token)| token);
         match word {
             "\n" if !directive.is_empty() => (directive, before) = ("", ["", ";"]),
-            "#" if index == 0 || token(index - 1) == "\n" => {
-                directive = token(index + 1);
-                let next = (index + 3..).find(|at| token(*at) != "\n").unwrap_or_default();
-                let is_guard =
-                    directive == "ifndef" && token(next + 1) == "define" && token(next + 2) == token(index + 2);
+            "#" if starts_line => {
+                directive = after().next().unwrap_or_default();
                 match directive {
-                    "if" | "ifdef" | "ifndef" => conditions.push(!is_guard),
-                    "endif" => _ = conditions.pop(),
+                    "if" | "ifdef" | "ifndef" => {
+                        depth += 1;
+                        condition =
+                            condition.or((directive != "ifndef" || !is_guard(after().skip(1))).then_some(depth));
+                    }
+                    "endif" => (depth, condition) = (depth.saturating_sub(1), condition.filter(|at| *at < depth)),
                     _ => {}
                 }
             }
             "enum" => enumeration = true,
             ";" | "}" | "(" if enumeration && (word != "(" || before[1].starts_with(is_word)) => enumeration = false,
             _ if is_of(prefixes, word) => {
-                let is_call = token(index + 1) == "(";
+                let next = after().next();
+                let is_call = next == Some("(");
                 let is_member = matches!(before, [_, "." | "#"] | ["-", ">"] | [":", ":"]);
                 let is_tag = matches!(before[1], "struct" | "union" | "enum" | "class" | "goto");
                 // In `#define A cxi_b(x)`, the macro's name is no type.
@@ -151,24 +178,24 @@ fn scan(path: &Path, text: &str, prefixes: &[String], is_optional: bool) -> Scan
                 let is_declared = follows_type
                     || (before[1] == "*" && !is_constant)
                     || (enumeration && matches!(before[1], "{" | ","));
-                if is_tag || is_member || token(index + 1) == "#" || directive == "include" {
+                if is_tag || is_member || next == Some("#") || directive == "include" {
                 } else if is_declared || !matches!(directive, "" | "define") {
                     scan.own.push(word.into());
                 } else if is_call || is_constant {
-                    let is_optional = is_optional || conditions.contains(&true);
-                    if seen.insert((word, is_optional)) {
+                    let is_optional = is_optional || condition.is_some();
+                    // Twice the limit, since a name may be both.
+                    if seen.len() <= 2 * MOST_NAMES && seen.insert((word, is_optional)) {
                         line += memchr::memchr_iter(b'\n', &text.as_bytes()[counted..offset]).count() as u64;
                         counted = offset;
-                        let start = text[..offset].rfind('\n').map_or(0, |end| end + 1);
-                        let quoted = text[start..].lines().next().unwrap_or_default().trim();
-                        let evidence = Evidence::quote(path, line, quoted).underlining(word);
+                        let evidence = Evidence::quote(path, line, line_around(text, offset, word)).underlining(word);
                         scan.uses.push((word.into(), Use { is_call, is_optional, evidence }));
                     }
                 }
             }
             _ => {}
         }
-        if word != "\n" {
+        starts_line = word == "\n";
+        if !starts_line {
             before = [before[1], word];
         }
     }

@@ -1,13 +1,9 @@
 //! Which launcher the probe may use, and which others might suit the MPI better.
 
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, Result};
 use hpcdoctor_check::mpi_family;
 use hpcdoctor_scheduler::{Kind, Launch, Launcher};
-use rustix::fs::{StatVfsMountFlags, statvfs};
-use tempfile::TempPath;
 
 use crate::library::Library;
 use crate::{Prober, distinct};
@@ -15,7 +11,6 @@ use crate::{Prober, distinct};
 /// One rank on each node, within these bounds.
 const FEWEST_RANKS: usize = 2;
 const MOST_RANKS: usize = 8;
-const NODE_LOCAL: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
 
 /// A launcher with its options and wrappers, which cannot request an allocation.
 #[derive(Clone)]
@@ -72,21 +67,4 @@ pub fn own_launchers(prober: &Prober, mpi: &Library) -> Vec<String> {
     };
     let found = real.ancestors().skip(2).take(2).filter_map(beside).map(|path| path.display().to_string());
     distinct(found.filter(|path| Launcher::kind_of_mpiexec(&prober.scene.env, path).is_ok()))
-}
-
-/// Writes the child where other nodes are likely to see it and may run it. It goes when this is dropped.
-pub fn share(prober: &Prober, child: &[u8]) -> Result<TempPath> {
-    let scene = &prober.scene;
-    let cwd = Some(scene.cwd.clone()).filter(|cwd| !NODE_LOCAL.iter().any(|local| cwd.starts_with(local)));
-    let mut folders = cwd.into_iter().chain(scene.env.get("HOME").map(PathBuf::from)).chain([std::env::temp_dir()]);
-    let write_in = |folder: PathBuf| {
-        statvfs(&folder).ok().filter(|mount| !mount.f_flag.contains(StatVfsMountFlags::NOEXEC))?;
-        let create = |path: &Path| std::fs::OpenOptions::new().write(true).create_new(true).mode(0o700).open(path);
-        let mut file = tempfile::Builder::new().prefix(".hpcdoctor-probe-").make_in(folder, create).ok()?;
-        std::io::Write::write_all(&mut file, child).and_then(|()| file.as_file().sync_all()).ok()?;
-        Some(file.into_temp_path())
-    };
-    folders
-        .find_map(write_in)
-        .context("the ranks' program needs a folder that the nodes share; cd to one that you can write in")
 }

@@ -2,15 +2,18 @@
 
 mod launch;
 
+use std::convert::Infallible;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
+use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use hpcdoctor_check::{Scene, mpi_family};
 use hpcdoctor_model::text::{command_line, counted, listing};
 use hpcdoctor_model::{EnvChange, Evidence, Finding, Fix, Report, Severity, Table};
 use hpcdoctor_scheduler::{Launch, Launcher};
 
-use crate::child::{MPI, Ran};
+use crate::child::{CANNOT_START, InMemory, MPI, Ran};
 use crate::library::{Library, loader_errors, process_of};
 use crate::toolchain::{Compiler, Language, MPI_C};
 use crate::trial::Trials;
@@ -24,11 +27,18 @@ const MOST_HOSTS_SHOWN: usize = 4;
 struct Job<'a> {
     /// The program whose MPI is used. It is never run.
     program: &'a Path,
-    child: &'a Path,
+    rank: &'a [String],
 }
 
-/// With no `line`, it takes the launcher of the allocation.
-pub fn probe(prober: &Prober, program: Option<&Path>, line: Option<Line>) -> Result<Report> {
+/// Turns this process into the probe's child. Each rank gets it this way, so no file is written for it.
+pub fn become_rank(arguments: &[String]) -> Result<Infallible> {
+    let child = InMemory::of(MPI)?;
+    Err(Command::new(child.path()).args(arguments).exec()).context(CANNOT_START)
+}
+
+/// `rank` is a command that passes its further words to [`become_rank`]. With no `line`, the allocation's launcher
+/// starts it.
+pub fn probe(prober: &Prober, program: Option<&Path>, line: Option<Line>, rank: &[String]) -> Result<Report> {
     let (scene, mut report) = (&prober.scene, Report::default());
     let allocation = Launcher::of_allocation(&scene.env)?;
     program.map(|program| process_of(scene, Some(program))).transpose()?;
@@ -53,8 +63,7 @@ pub fn probe(prober: &Prober, program: Option<&Path>, line: Option<Line>) -> Res
         report.leave_unchecked("MPI", "the program loads no shared library of MPICH's family or of Open MPI");
         return Ok(report);
     };
-    let child = launch::share(prober, MPI)?;
-    let job = Job { program: file, child: &child };
+    let job = Job { program: file, rank };
     let again = |prober: &Prober| job.run(prober, &line);
     let trials = Trials { prober, before: &again(prober)?, again: &again };
     report = trials.report(|finding| match finding.rule.as_str() {
@@ -120,9 +129,15 @@ impl Job<'_> {
         let gtl = Library::among(&mpi.process, |loaded| loaded.soname().starts_with("libmpi_gtl_"));
         let libraries = [mpi.to_open(), gtl.as_ref().map(Library::to_open).unwrap_or_default()].concat();
         let gpu = gpu_runtime(scene, &mpi);
-        let mut command = line.launch.command(self.child);
+        let mut command = line.launch.command(&self.rank[0]);
+        command.args(&self.rank[1..]);
         command.args(prober.child_arguments(&libraries)).args(gpu.iter().flat_map(|(path, prefix)| [path, *prefix]));
         let ran = prober.run_tool(&mut command);
+        let own = &self.rank[0];
+        ensure!(
+            ran.is_done() || !ran.messages().lines().any(|it| it.contains(own) && it.contains("No such file")),
+            "a node cannot start {own}; copy it to a file system that the nodes share"
+        );
         let (launcher, line) = (&line.launch.words[0], command_line(&line.shown));
         let mut report =
             if ran.count("gpu") > 0 && ran.records("gpu-sum").filter(|it| *it == ["1"]).count() < ran.count("rank") {
