@@ -12,6 +12,7 @@ const WRITE_TO: &str = "-o --output-file --output -MF -MT -MQ -MJ -dumpdir -dump
     --serialize-diagnostics -dependency-file -odir --keep-dir";
 /// Flags that start so ask for files or decoration beside the object.
 const SIDE_OUTPUTS: &str = "-MD -MMD -MP -Wp,-M -save-temps --save-temps -fdump- -fopt-info -ftime-trace= -Wa,-a \
+    -MJ -MQ -Wl,-Map -Wl,--Map -Wl,--dependency-file -Wl,--why-extract -Wl,--out-implib \
     -foptimization-record-file -fcrash-diagnostics -fmodules-cache-path -fdeps- -fmodule-output -fproc-stat-report \
     -fdiagnostics-format -fdiagnostics-color -fcolor-diagnostics -fmessage-length -qopt-report-file -hpl=";
 /// Where Fortran modules are written, and also read.
@@ -260,8 +261,7 @@ mod tests {
 
     #[test]
     fn outputs_go_and_inputs_become_absolute() {
-        let line =
-            "-MD -MT a.o -MF a.d -oa.o -Wp,-MMD,x.d -Iinclude -isystem lib -include config.h -Jmods -D A=b.c -c a.c";
+        let line = "-MD -MT a.o -MF a.d -oa.o -Wp,-MMD,x.d -MJa.json -Wl,-Map=a.map -Iinclude -isystem lib -include config.h -Jmods -D A=b.c -c a.c";
         assert_eq!(
             in_trials(line, false),
             "-I/usr/include -isystem~/usr/lib -include~config.h -I/usr/mods -D~A=b.c -c /usr/a.c"

@@ -13,7 +13,7 @@ use crate::Reducer;
 use crate::folder::save;
 use crate::pieces::Syntax;
 use crate::signature::Signature;
-use crate::trial::{confined, crash, messages_in};
+use crate::trial::{confined, crash, messages};
 
 #[derive(Serialize, Deserialize)]
 struct Test {
@@ -32,8 +32,8 @@ pub fn is_same_crash(test: &Path) -> Result<bool> {
     let text = std::fs::read(&test.source)?;
     std::fs::write(folder.path().join(&test.source), &text)?;
     // The compiler stays in C-Vise's process group, and so ends with it.
-    let status = confined(&test.words, folder.path())?.envs(test.assignments).status()?;
-    let is_same = crash(status, &messages_in(folder.path())).is_some_and(|crash| test.signature.matches(&crash));
+    let ran = confined(&test.words, folder.path()).envs(test.assignments).output()?;
+    let is_same = crash(ran.status, &messages(&ran.stdout, &ran.stderr)).is_some_and(|it| test.signature.matches(&it));
     if is_same && str::from_utf8(&text).is_ok() {
         let copy = NamedTempFile::new_in(test.passed.parent().unwrap_or(Path::new(".")))?;
         std::fs::write(&copy, text)?;
@@ -70,7 +70,7 @@ impl Reducer<'_> {
             words.extend(["--not-c", "--remove-pass=IndentPass::regular,IndentPass::final"].map(String::from));
         }
         words.extend(["./same-crash".into(), test.source.display().to_string()]);
-        let mut command = confined(&words, work.path())?;
+        let mut command = confined(&words, work.path());
         let Self { trials, best, folder, progress, .. } = self;
         let mut take_smaller = || {
             match std::fs::read_to_string(&test.passed) {
@@ -80,17 +80,21 @@ impl Reducer<'_> {
             progress("running C-Vise", best.lines());
             folder.keep(best)
         };
-        let status = trials.supervise(command.env("LC_ALL", "C.UTF-8"), Duration::MAX, &mut take_smaller)?;
-        take_smaller()?;
-        match status {
+        let mut kept = Ok(());
+        let meanwhile = || {
+            kept = take_smaller();
+            kept.is_ok()
+        };
+        let finished = trials.supervise(command.env("LC_ALL", "C.UTF-8"), Duration::MAX, meanwhile)?;
+        kept.and_then(|()| take_smaller())?;
+        match finished.status {
             // Its last step lays the text out, which makes it longer.
             Some(status) if status.success() => {
                 _ = self.adopt_text(std::fs::read_to_string(work.path().join(&test.source))?)?
             }
             Some(status) => {
-                return Ok(Some(
-                    messages_in(work.path()).trim().lines().last().map_or(status.to_string(), String::from),
-                ));
+                let said = messages(finished.stdout.as_bytes(), finished.stderr.as_bytes());
+                return Ok(Some(said.trim().lines().last().map_or(status.to_string(), String::from)));
             }
             None => {}
         }

@@ -1,7 +1,7 @@
 //! The folder for the vendor. From its first moment it holds a source that is known to crash.
 
 use std::io::{ErrorKind, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -73,8 +73,11 @@ impl Folder {
 
 /// Replaces a file in one step, so that it is never half written.
 pub fn save(path: &Path, text: &str, mode: u32) -> Result<()> {
-    let draft = path.with_file_name(".draft");
-    let file = std::fs::File::options().write(true).create(true).truncate(true).mode(mode).open(&draft);
-    let saved = file.and_then(|mut file| file.write_all(text.as_bytes())).and_then(|()| std::fs::rename(&draft, path));
+    let mut builder = tempfile::Builder::new();
+    let draft = builder.permissions(PermissionsExt::from_mode(mode)).tempfile_in(path.with_file_name(""));
+    let saved = draft.and_then(|mut draft| {
+        draft.write_all(text.as_bytes())?;
+        Ok(draft.persist(path).map(drop)?)
+    });
     saved.with_context(|| format!("cannot write {}", path.display()))
 }

@@ -15,6 +15,7 @@ use crate::trial::Case;
 
 /// Bounds on includes, which may form a circle, and on the search for modules' sources.
 const MOST_INCLUDES: usize = 2000;
+const MOST_INCLUDED_BYTES: usize = 16 << 20;
 const MOST_FOLDERS: usize = 2000;
 
 pub fn syntax(compile: &Compile) -> Syntax {
@@ -48,8 +49,9 @@ fn folders(compile: &Compile) -> Vec<PathBuf> {
 pub fn with_includes(text: &str, compile: &Compile) -> String {
     let include = pattern!(r#"(?im)^[ \t]*include[ \t]*['"]([^'"\n]+)['"].*"#);
     let (folders, mut text, mut from) = (folders(compile), text.to_owned(), 0);
+    let most_bytes = text.len() + MOST_INCLUDED_BYTES;
     for _ in 0..MOST_INCLUDES {
-        let Some(found) = include.captures_at(&text, from) else { break };
+        let Some(found) = include.captures_at(&text, from).filter(|_| text.len() < most_bytes) else { break };
         let line = found.get_match().range();
         from = line.end;
         if let Some(content) = folders.iter().find_map(|folder| read(&folder.join(&found[1])).ok()) {

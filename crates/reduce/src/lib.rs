@@ -68,13 +68,13 @@ impl Reducer<'_> {
     }
 
     fn adopt(&mut self, case: Case) -> Result<bool> {
-        let hash = self.rejected.0.hash_one((case.compile.words(), &case.text));
+        let hash = self.rejected.0.hash_one((&case.compile.launcher, case.compile.words(), &case.text));
         if self.trials.is_over() || self.rejected.1.contains(&hash) {
             return Ok(false);
         }
         let ran = self.trials.case(&case)?;
         if !ran.crash().is_some_and(|crash| self.signature.matches(&crash)) {
-            self.rejected.1.extend(ran.status.map(|_| hash));
+            self.rejected.1.extend(ran.status().map(|_| hash));
             return Ok(false);
         }
         self.folder.keep(&case)?;
@@ -103,7 +103,7 @@ pub fn reduce(scene: &Scene, request: &Request) -> Result<(Report, Option<Reduct
 
     (request.progress)("running the command", 0);
     let ran = trials.compile(&original)?;
-    ran.status.with_context(cut_short)?;
+    ran.status().with_context(cut_short)?;
     let Some(mut signature) = ran.crash() else { return Ok((outcome::without_crash(scene, &original, &ran), None)) };
     trials.limit = started.elapsed() * 10 + Duration::from_secs(20);
     // Preprocessing may change the statement.

@@ -71,8 +71,10 @@ pub fn texts(trials: &Trials, compile: &Compile) -> impl Iterator<Item = Result<
             let ran =
                 trials.compile(&compile.without(|flag| is_stage(&flag.words)).with(Argument::new(Role::Other, way)))?;
             let beside = Path::new(source.file_name().unwrap_or_default()).with_extension("i");
-            let outputs = [Path::new("stdout"), &beside].map(|name| read(&ran.folder.path().join(name)).ok());
-            Ok(outputs.into_iter().flatten().find(|text| ran.succeeded() && !text.trim().is_empty()))
+            let written = read(&ran.folder.path().join(beside)).ok();
+            let has_worked = ran.succeeded();
+            let outputs = [ran.finished.stdout].into_iter().chain(written);
+            Ok(outputs.filter(|_| has_worked).find(|text| !text.trim().is_empty()))
         };
         preprocess().transpose()
     });

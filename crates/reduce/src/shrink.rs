@@ -41,6 +41,12 @@ fn last_needed(mut left: usize, mut delete: impl FnMut(Range<usize>) -> Result<b
 impl Reducer<'_> {
     pub(crate) fn drop_flags(&mut self) -> Result<()> {
         self.begin("dropping flags");
+        // Assignments go into the vendor's script, and may hold secrets.
+        for index in (0..self.best.compile.launcher.len()).rev() {
+            let mut case = self.best.clone();
+            case.compile.launcher.remove(index);
+            self.adopt(case)?;
+        }
         let arguments = self.best.compile.arguments.iter().enumerate();
         let optional = arguments.filter(|(_, argument)| !matches!(argument.role, Role::Source | Role::Essential));
         let optional: Vec<usize> = optional.map(|(index, _)| index).collect();

@@ -1,23 +1,19 @@
 //! One run of a compiler, in an empty folder of its own.
 
-use std::fs::File;
-use std::io::Read;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use hpcdoctor_model::Env;
 use hpcdoctor_model::text::plain;
-use rustix::process::{Pid, Signal, kill_process_group};
+use hpcdoctor_process::Finished;
 use tempfile::TempDir;
 
 use crate::command::Compile;
 use crate::signature::Signature;
-
-const MOST_MESSAGE_BYTES: u64 = 16 << 20;
 
 /// A command, and the text that stands in for its source.
 #[derive(Clone)]
@@ -33,31 +29,31 @@ impl Case {
 }
 
 pub struct Ran {
-    /// `None` if it was cut short.
-    pub status: Option<ExitStatus>,
+    pub finished: Finished,
     pub folder: TempDir,
 }
 
 impl Ran {
+    /// `None` if it was cut short.
+    pub fn status(&self) -> Option<ExitStatus> {
+        self.finished.status
+    }
+
     pub fn succeeded(&self) -> bool {
-        self.status.is_some_and(|status| status.success())
+        self.finished.succeeded()
     }
 
     pub fn messages(&self) -> String {
-        messages_in(self.folder.path())
+        messages(self.finished.stdout.as_bytes(), self.finished.stderr.as_bytes())
     }
 
     pub fn crash(&self) -> Option<Signature> {
-        crash(self.status?, &self.messages())
+        crash(self.status()?, &self.messages())
     }
 }
 
-pub fn messages_in(folder: &Path) -> String {
-    let mut bytes = Vec::new();
-    for name in ["stdout", "stderr"] {
-        _ = File::open(folder.join(name)).and_then(|file| file.take(MOST_MESSAGE_BYTES).read_to_end(&mut bytes));
-    }
-    plain(&bytes)
+pub fn messages(stdout: &[u8], stderr: &[u8]) -> String {
+    plain(stdout) + &plain(stderr)
 }
 
 pub fn crash(status: ExitStatus, messages: &str) -> Option<Signature> {
@@ -67,17 +63,16 @@ pub fn crash(status: ExitStatus, messages: &str) -> Option<Signature> {
 }
 
 /// `words`, set up to leave all that they write in `folder`.
-pub fn confined(words: &[String], folder: &Path) -> Result<Command> {
+pub fn confined(words: &[String], folder: &Path) -> Command {
     let mut command = Command::new(&words[0]);
-    command.args(&words[1..]).current_dir(folder).stdin(Stdio::null());
-    command.stdout(File::create(folder.join("stdout"))?).stderr(File::create(folder.join("stderr"))?);
+    command.args(&words[1..]).current_dir(folder);
     command.env("TMPDIR", folder).env("PWD", folder).env("LC_ALL", "C").env("CCACHE_DISABLE", "1");
     // Symbolizing and writing a reproducer take Clang far longer than crashing does.
     command.env("LLVM_DISABLE_SYMBOLIZATION", "1").env("CLANG_CRASH_DIAGNOSTICS_DIR", folder);
     for names_a_file in ["DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES"] {
         command.env_remove(names_a_file);
     }
-    Ok(command)
+    command
 }
 
 pub struct Trials<'a> {
@@ -107,41 +102,30 @@ impl Trials<'_> {
         if let Some((text, name)) = text.zip(compile.source().file_name()) {
             std::fs::write(folder.path().join(name), text).context("cannot write under $TMPDIR")?;
         }
-        let mut command = confined(words, folder.path())?;
+        let mut command = confined(words, folder.path());
         if let Some(env) = env {
             let own: Vec<_> = command.get_envs().map(|(name, _)| name.to_owned()).collect();
             let others = std::env::vars_os().map(|(name, _)| name).filter(|name| !own.contains(name));
             others.for_each(|name| _ = command.env_remove(name));
             command.envs(env.iter().filter(|(name, _)| !own.iter().any(|own| own == name)));
         }
-        let status = self.supervise(command.envs(compile.assignments()), self.limit, &mut || Ok(()))?;
-        Ok(Ran { status, folder })
+        let finished = self.supervise(command.envs(compile.assignments()), self.limit, || true)?;
+        Ok(Ran { finished, folder })
     }
 
-    /// Waits for `command`, calling `meanwhile` now and then. Nothing that it started outlives the call.
+    /// Waits for `command`, calling `meanwhile` now and then, which may end it by saying no.
     pub fn supervise(
         &self,
         command: &mut Command,
         limit: Duration,
-        meanwhile: &mut dyn FnMut() -> Result<()>,
-    ) -> Result<Option<ExitStatus>> {
+        mut meanwhile: impl FnMut() -> bool,
+    ) -> Result<Finished> {
         if self.is_over() {
-            return Ok(None);
+            return Ok(Finished::default());
         }
         let started = Instant::now();
-        let spawned = command.process_group(0).spawn();
-        let mut child = spawned.with_context(|| format!("cannot run {}", command.get_program().display()))?;
-        let mut wait = || loop {
-            let status = child.try_wait()?;
-            if status.is_some() || self.is_over() || started.elapsed() > limit {
-                return Ok(status);
-            }
-            std::thread::sleep((started.elapsed() / 32).clamp(Duration::from_micros(500), Duration::from_millis(100)));
-            meanwhile()?;
-        };
-        let status = wait();
-        _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
-        child.wait()?;
-        status
+        let may_go_on = || !self.is_over() && started.elapsed() <= limit && meanwhile();
+        hpcdoctor_process::run_while(command, may_go_on)
+            .with_context(|| format!("cannot run {}", command.get_program().display()))
     }
 }

@@ -62,7 +62,7 @@ impl Reducer<'_> {
 
     /// `None` if it was cut short.
     fn judge(&self, change: String, ran: &Ran, command: String) -> Option<Attempt> {
-        let result = match (ran.status?.success(), ran.crash()) {
+        let result = match (ran.status()?.success(), ran.crash()) {
             (true, _) => "compiles",
             (false, Some(crash)) if self.signature.matches(&crash) => "the same crash",
             (false, Some(_)) => "crashes",

@@ -36,11 +36,12 @@ fn of_several_sources_the_one_that_crashes_is_reduced_and_an_old_report_stays() 
     lab.write("main.c", "int main() {}\n");
     lab.write("flags", "-fopenmp -g\r\n");
     lab.write("main-crash/notes", "mine");
-    let ran = reduce(&lab, "--no-cvise -- gcc @flags main.c task.c -o app");
+    let ran = reduce(&lab, "--no-cvise -- MY_TOKEN=LEAK gcc @flags main.c task.c -o app");
     assert!(lab.read("main-crash-2/crash.c").contains("omp task"));
     assert_eq!(lab.must("ls main-crash"), "notes\n");
     let fixes = ran.checked_fixes(RULE);
-    assert_eq!(fixes.last().unwrap(), "gcc -g main.c task.c -o app");
+    assert_eq!(fixes.last().unwrap(), "MY_TOKEN=LEAK gcc -g main.c task.c -o app");
+    assert!(!lab.must("cat main-crash-2/*").contains("LEAK"));
     lab.must(&format!("{}; ./app", fixes.last().unwrap()));
 }
 
