@@ -38,6 +38,7 @@ fn the_command_inherits_what_it_would_alone() {
     for look in ["env --list-signal-handling true 2>&1", "ls /proc/self/fd", "env -u _"] {
         let with = |wrapper| lab.must(&format!("trap '' HUP PIPE; exec 9</dev/null; {wrapper} {look}; true"));
         assert_eq!(with("hpcdoctor run --"), with(""));
+        assert_eq!(with("PMI_RANK=1 hpcdoctor run --"), with("PMI_RANK=1"));
     }
 }
 
@@ -66,6 +67,15 @@ fn each_signal_arrives_once_whoever_it_is_sent_to() {
         touch stop; wait $job; uniq -c seen | xargs"
     ));
     assert_eq!(seen, "3 01 3 02 3 10 3 40 3 15\n");
+}
+
+#[test]
+fn a_reader_that_has_stalled_does_not_keep_a_terminated_job_alive() {
+    let ended = Lab::new().must(&format!(
+        "{AWAIT}; mkfifo out; exec 3<>out; hpcdoctor run -- sh -c 'seq 30000; touch ready; exec sleep 600' &>out &
+        await '[ -e ready ]'; kill $!; await \"! kill -0 $! 2>&-\"; wait $! || echo $?"
+    ));
+    assert_eq!(ended, "143\n");
 }
 
 #[test]

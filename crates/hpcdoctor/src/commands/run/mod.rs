@@ -30,6 +30,8 @@ use crate::session::Options;
 const CHECK_TIME: Duration = Duration::from_secs(2);
 const RECORD_TIME: Duration = Duration::from_secs(2);
 const REPORT_TIME: Duration = Duration::from_secs(10);
+/// From the signal to end, for the report and the last of the output.
+const LAST_WORDS_TIME: Duration = Duration::from_secs(5);
 /// The innermost launcher's comes first: under `mpiexec` in a Slurm job, `SLURM_PROCID` numbers the nodes.
 const RANK_VARIABLES: [&str; 6] =
     ["FLUX_TASK_RANK", "OMPI_COMM_WORLD_RANK", "PALS_RANKID", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"];
@@ -55,6 +57,12 @@ pub fn run(args: Args, options: Options) -> Result<ExitCode> {
     ensure!(options.format != Format::Ldd, options.format.unsupported("text, json, sarif or markdown"));
     let mut command = Command::new(&args.command[0]);
     command.args(&args.command[1..]);
+    let prepare = || {
+        system::restore_sigpipe();
+        Ok(())
+    };
+    // SAFETY: it only makes a system call.
+    unsafe { command.pre_exec(prepare) };
     let rank = RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()?.parse::<u32>().ok());
     if rank.is_some_and(|rank| rank > 0) {
         return Ok(cannot_start(&args, &command.exec()));
@@ -84,7 +92,7 @@ pub fn run(args: Args, options: Options) -> Result<ExitCode> {
     }
 }
 
-fn supervise(args: &Args, mut command: Command, doctor: Doctor, mut relays: Relays, signals: Signals) -> ExitCode {
+fn supervise(args: &Args, mut command: Command, doctor: Doctor, mut relays: Relays, mut signals: Signals) -> ExitCode {
     relays.connect(&mut command);
     signals.leave_untouched(&mut command);
     let started = Instant::now();
@@ -113,12 +121,14 @@ fn supervise(args: &Args, mut command: Command, doctor: Doctor, mut relays: Rela
         _ = std::thread::Builder::new().spawn(move || conclude(ending(doctor::TERMINATED, None, true)));
     };
     let status = signals.pass_on(&mut child, || relays.resize(), on_termination);
-    relays.finish();
     let code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8;
+    signals.end_when_told(LAST_WORDS_TIME, move || {
+        status.signal().into_iter().for_each(system::die_of);
+        std::process::exit(code.into())
+    });
+    relays.finish();
     conclude(ending(code, status.signal(), false));
-    if let Some(signal) = status.signal() {
-        system::die_of(signal);
-    }
+    status.signal().into_iter().for_each(system::die_of);
     ExitCode::from(code)
 }
 

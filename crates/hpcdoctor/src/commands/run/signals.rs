@@ -7,7 +7,6 @@ use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus};
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use libc::{
@@ -30,10 +29,16 @@ pub struct Signals {
     witnessed: Vec<(i32, Instant)>,
     blocked_before: SignalSet,
     ignored_children: bool,
+    told_to_end: Option<Instant>,
 }
 
 fn passed_on() -> impl Iterator<Item = i32> {
     PASSED_ON.into_iter().chain(libc::SIGRTMIN()..=libc::SIGRTMAX())
+}
+
+/// Those that ask a process to end, without any that `nohup` or a shell has it ignore.
+fn ending() -> impl Iterator<Item = i32> {
+    [SIGHUP, SIGINT, SIGQUIT, SIGTERM].into_iter().filter(|signal| !system::is_ignored(*signal))
 }
 
 fn awaited() -> SignalSet {
@@ -49,7 +54,13 @@ impl Signals {
             while stand.write_all(&[SignalSet::of(passed_on()).wait() as u8]).is_ok() {}
         })?;
         let ignored_children = system::set_ignored(SIGCHLD, false);
-        Ok(Self { witness, witnessed: Vec::new(), blocked_before: awaited().block(), ignored_children })
+        Ok(Self {
+            witness,
+            witnessed: Vec::new(),
+            blocked_before: awaited().block(),
+            ignored_children,
+            told_to_end: None,
+        })
     }
 
     /// The command starts with the signals that it would have had alone, and SIGKILL for us is SIGKILL for it.
@@ -58,7 +69,6 @@ impl Signals {
         let prepare = move || {
             system::follow_to_the_end(parent);
             system::set_ignored(SIGCHLD, ignored_children);
-            system::set_ignored(libc::SIGPIPE, system::WAS_SIGPIPE_IGNORED.load(Ordering::Relaxed));
             blocked.block_only();
             Ok(())
         };
@@ -68,7 +78,12 @@ impl Signals {
 
     /// Waits for the command. `on_resize` says whether it has changed the size of a terminal that the command
     /// may have asked too early. `on_termination` is called when the whole job gets SIGTERM.
-    pub fn pass_on(mut self, child: &mut Child, on_resize: impl Fn() -> bool, on_termination: impl Fn()) -> ExitStatus {
+    pub fn pass_on(
+        &mut self,
+        child: &mut Child,
+        on_resize: impl Fn() -> bool,
+        on_termination: impl Fn(),
+    ) -> ExitStatus {
         let pid = Pid::from_child(child);
         loop {
             match awaited().wait() {
@@ -77,6 +92,7 @@ impl Signals {
                     ended => return ended.ok().flatten().unwrap_or(ExitStatus::from_raw(1 << 8)),
                 },
                 signal => {
+                    self.told_to_end = ending().any(|it| it == signal).then(Instant::now).or(self.told_to_end);
                     let is_resized = signal == SIGWINCH && on_resize();
                     let is_for_all = self.was_witnessed(signal);
                     if is_for_all && signal == SIGTERM {
@@ -89,6 +105,19 @@ impl Signals {
                 }
             }
         }
+    }
+
+    /// Once the command has ended, a reader that has stopped reading must not keep alive a job that is told to end.
+    pub fn end_when_told(self, grace: Duration, end: impl FnOnce() + Send + 'static) {
+        // A command that lived on after the signal has put it to another use.
+        let is_told = self.told_to_end.is_some_and(|when| when.elapsed() < grace);
+        _ = std::thread::Builder::new().spawn(move || {
+            if !is_told {
+                SignalSet::of(ending()).wait();
+            }
+            std::thread::sleep(grace);
+            end();
+        });
     }
 
     fn was_witnessed(&mut self, signal: i32) -> bool {

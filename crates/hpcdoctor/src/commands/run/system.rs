@@ -47,7 +47,7 @@ impl SignalSet {
 }
 
 /// Rust's runtime ignores SIGPIPE before `main`, so how it was handed to us is noted before that.
-pub static WAS_SIGPIPE_IGNORED: AtomicBool = AtomicBool::new(false);
+static WAS_SIGPIPE_IGNORED: AtomicBool = AtomicBool::new(false);
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -58,10 +58,24 @@ static NOTE_SIGPIPE: extern "C" fn() = {
     note
 };
 
+/// For a process that is about to become the command.
+pub fn restore_sigpipe() {
+    set_ignored(libc::SIGPIPE, WAS_SIGPIPE_IGNORED.load(Ordering::Relaxed));
+}
+
 /// Returns whether the signal was ignored.
 pub fn set_ignored(signal: i32, is_ignored: bool) -> bool {
     // SAFETY: neither disposition runs code of ours.
     unsafe { libc::signal(signal, if is_ignored { libc::SIG_IGN } else { libc::SIG_DFL }) == libc::SIG_IGN }
+}
+
+pub fn is_ignored(signal: i32) -> bool {
+    let mut action = MaybeUninit::<libc::sigaction>::zeroed();
+    // SAFETY: with no new action it only fills in the old one, for which zeroes are valid too.
+    unsafe {
+        libc::sigaction(signal, std::ptr::null(), action.as_mut_ptr());
+        action.assume_init().sa_sigaction == libc::SIG_IGN
+    }
 }
 
 pub fn send(pid: Pid, signal: i32) {
