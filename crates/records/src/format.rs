@@ -23,6 +23,8 @@ pub struct Snapshot {
     pub written_by: String,
     /// In UTC, as RFC 3339 has it.
     pub taken: String,
+    /// Whether placeholders stand for the names of users and projects, as in the snapshot beside a report.
+    pub is_redacted: bool,
     /// The working folder.
     pub folder: String,
     pub node: Node,

@@ -2,8 +2,10 @@
 
 mod changes;
 mod format;
+mod output;
 mod redact;
 mod replay;
+mod secret_names;
 mod secrets;
 mod store;
 mod stored;
@@ -12,7 +14,8 @@ mod variables;
 
 pub use changes::{Changes, Present};
 pub use format::{Entry, Environment, Identity, Library, Mount, Program, RecordedFile, Run, Snapshot};
+pub use output::Output;
 pub use redact::Redactor;
 pub use secrets::Secrets;
 pub use store::{Key, Store};
-pub use stored::{is_snapshot, write_atomically};
+pub use stored::is_snapshot;

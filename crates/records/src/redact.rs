@@ -1,6 +1,6 @@
 //! Replaces the names of users and projects, each by one placeholder everywhere, so that paths still line up.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -23,10 +23,10 @@ const PROJECT_VARIABLES: [&str; 8] = [
     "PROJECT",
     "PROJECT_ID",
 ];
-/// These name nobody, and replacing them would garble paths and messages.
+/// These name nobody, and replacing them would garble paths, messages and the words of the snapshot's format.
 const COMMON_NAMES: &str = "root user users home admin nobody default shared share common software sw apps app opt lib \
     lib64 bin tmp scratch project projects work data build src test run job file folder link listed absent login compute \
-    slurm flux pbs snapshot cray rocm cuda mpi linuxbrew spack conda USER PROJECT";
+    local include modules slurm flux pbs snapshot cray rocm cuda mpi linuxbrew spack conda USER PROJECT";
 /// Groups below this number belong to the system.
 const FIRST_OWN_GROUP: u32 = 1000;
 
@@ -75,7 +75,7 @@ impl Redactor {
 
     /// The binary is static and has no name service, so names come from the environment and from `/etc`.
     pub fn new(env: &Env, fs: &Fs, uid: u32, groups: &[u32]) -> Self {
-        let mut redactor = Self { secrets: Secrets::of(env), ..Self::default() };
+        let mut redactor = Self::default();
         redactor.learn_from_env(env, fs);
         let table = |path| fs.read_text(Path::new(path)).unwrap_or_default();
         for row in table("/etc/passwd").lines() {
@@ -97,6 +97,7 @@ impl Redactor {
     }
 
     pub fn learn_from_env(&mut self, env: &Env, fs: &Fs) {
+        self.secrets.learn_from_env(env);
         for (kind, variables) in [("USER", &USER_VARIABLES[..]), ("PROJECT", &PROJECT_VARIABLES)] {
             let values = variables.iter().filter_map(|name| env.get(name)?.trim_end_matches('/').rsplit('/').next());
             values.for_each(|name| self.add(kind, name));
@@ -110,35 +111,57 @@ impl Redactor {
 
     pub fn learn_from(&mut self, text: &str) {
         self.secrets.learn_from(text);
-        for pattern in PLACE_PATTERNS.iter() {
-            for found in pattern.captures_iter(text) {
-                for (kind, group) in [("USER", "user"), ("PROJECT", "project")] {
-                    let Some(name) = found.name(group) else { continue };
-                    // As in /scratch/out.log.
-                    let is_file =
-                        name.as_str().contains('.') && group == "project" && !text[name.end()..].starts_with('/');
-                    if !is_file {
-                        self.add(kind, name.as_str().trim_end_matches('.'));
-                    }
-                }
+        self.learn_names(text);
+    }
+
+    fn learn_names(&mut self, text: &str) {
+        for found in PLACE_PATTERNS.iter().flat_map(|pattern| pattern.captures_iter(text)) {
+            let is_path = found[0].starts_with('/');
+            if let Some(user) = found.name("user") {
+                self.add("USER", user.as_str().trim_end_matches('.'));
+            }
+            let Some(project) = found.name("project") else { continue };
+            // As in /scratch/out.log, /scratch/1234 and /home/ada/projects/hdf5.
+            let is_file = project.as_str().contains('.') && !text[project.end()..].starts_with('/');
+            let is_number = is_path && project.as_str().bytes().all(|byte| byte.is_ascii_digit());
+            let is_users_own = is_path && self.ends_in_a_users_folder(&text[..found.get_match().start()]);
+            if !(is_file || is_number || is_users_own) {
+                self.add("PROJECT", project.as_str().trim_end_matches('.'));
             }
         }
     }
 
+    fn ends_in_a_users_folder(&self, text: &str) -> bool {
+        const LONGEST_PATH: usize = 4096;
+        let near = &text[text.ceil_char_boundary(text.len().saturating_sub(LONGEST_PATH))..];
+        let path = near.rsplit([' ', '\t', '\n', ':', '"', '\'', '=', ',']).next().unwrap_or_default();
+        let is_user = |part: &str| self.placeholders.get(part).is_some_and(|it| it.starts_with("USER"));
+        path.split('/').any(|part| is_user(part) || ["~", "$HOME", ".", ".."].contains(&part))
+    }
+
+    pub fn learn_from_report(&mut self, report: &Report) {
+        self.learn_from(&Vec::from_iter(texts_of_report(&mut report.clone()).iter().map(|it| it.as_str())).join("\n"));
+    }
+
+    pub fn learn_from_changes(&mut self, changes: &Changes) {
+        self.learn_from_report(&Report { findings: changes.findings.clone(), ..Report::default() });
+        changes.restore.iter().flat_map(|fix| &fix.command).for_each(|command| self.learn_from(command));
+    }
+
     pub fn learn_from_snapshot(&mut self, snapshot: &Snapshot) {
-        let paths =
-            snapshot.files.keys().chain(snapshot.links.values()).chain(snapshot.mounts.iter().map(|it| &it.path));
-        let texts = paths.chain(snapshot.environment.variables.values()).chain([&snapshot.folder]);
-        self.learn_from(&Vec::from_iter(texts.map(String::as_str)).join("\n"));
+        self.learn_names(&snapshot.to_json());
     }
 
     fn add(&mut self, kind: &str, name: &str) {
         let is_name = name.len() > 1 && !COMMON_NAMES.split(' ').any(|common| common == name);
         if is_name && !self.keeps_names && !self.placeholders.contains_key(name) {
-            let placeholder = match self.placeholders.values().filter(|taken| taken.starts_with(kind)).count() {
-                0 => kind.into(),
-                count => format!("{kind}{}", count + 1),
-            };
+            let taken = BTreeSet::from_iter(self.placeholders.values().filter(|taken| taken.starts_with(kind))).len();
+            let placeholder = if taken == 0 { kind.into() } else { format!("{kind}{}", taken + 1) };
+            // An account is CHM137 to the scheduler, and chm137 in paths.
+            if name.contains(|c: char| c.is_ascii_digit()) {
+                self.placeholders
+                    .extend([name.to_lowercase(), name.to_uppercase()].map(|it| (it, placeholder.clone())));
+            }
             self.placeholders.insert(name.into(), placeholder);
         }
     }
@@ -150,26 +173,15 @@ impl Redactor {
         }
         let homes = self.homes.iter().map(|home| (home.as_str(), "/home/USER"));
         let mut names = Vec::from_iter(homes.chain(self.placeholders.iter().map(|(name, to)| (&**name, &**to))));
+        names.retain(|(name, _)| text.contains(name));
         names.sort_by_key(|(name, _)| std::cmp::Reverse(name.len()));
-        names.into_iter().fold(text, |text, (name, placeholder)| replace_name(text, name, placeholder))
+        if names.is_empty() { text } else { replace_names(&text, &names) }
     }
 
     pub fn report(&self, report: &mut Report) {
-        let mut texts: Vec<&mut String> = Vec::new();
-        for finding in report.findings.iter_mut().chain(&mut report.harmless) {
-            texts.extend([&mut finding.title, &mut finding.explanation]);
-            for evidence in &mut finding.evidence {
-                evidence.span = None;
-                texts.extend([&mut evidence.text].into_iter().chain(&mut evidence.path).chain(&mut evidence.label));
-            }
-            texts.extend(finding.fixes.iter_mut().flat_map(texts_of));
-        }
-        texts.extend(report.unchecked.iter_mut().flat_map(|item| [&mut item.what, &mut item.why]));
-        for table in &mut report.tables {
-            texts.extend([&mut table.title].into_iter().chain(table.rows.iter_mut().flatten()));
-        }
-        texts.extend(report.remarks.iter_mut().chain(&mut report.unreadable));
-        texts.into_iter().for_each(|text| *text = self.text(text));
+        let findings = report.findings.iter_mut().chain(&mut report.harmless);
+        findings.flat_map(|finding| &mut finding.evidence).for_each(|evidence| evidence.span = None);
+        texts_of_report(report).into_iter().for_each(|text| *text = self.text(text));
     }
 
     pub fn changes(&self, changes: &Changes) -> Changes {
@@ -183,6 +195,7 @@ impl Redactor {
     pub fn snapshot(&self, snapshot: &Snapshot) -> Result<Snapshot> {
         let redacted = self.json(serde_json::to_value(snapshot)?);
         let mut snapshot: Snapshot = serde_json::from_value(redacted).context("cannot redact the snapshot")?;
+        snapshot.is_redacted |= !self.keeps_names;
         if snapshot.files.contains_key("/home/USER") {
             snapshot.files.entry("/home".into()).or_insert(Entry::Folder);
         }
@@ -202,27 +215,48 @@ impl Redactor {
     }
 }
 
+fn texts_of_report(report: &mut Report) -> Vec<&mut String> {
+    let mut texts: Vec<&mut String> = Vec::new();
+    for finding in report.findings.iter_mut().chain(&mut report.harmless) {
+        texts.extend([&mut finding.title, &mut finding.explanation]);
+        for evidence in &mut finding.evidence {
+            texts.extend([&mut evidence.text].into_iter().chain(&mut evidence.path).chain(&mut evidence.label));
+        }
+        texts.extend(finding.fixes.iter_mut().flat_map(texts_of));
+    }
+    texts.extend(report.unchecked.iter_mut().flat_map(|item| [&mut item.what, &mut item.why]));
+    for table in &mut report.tables {
+        texts.extend([&mut table.title].into_iter().chain(table.rows.iter_mut().flatten()));
+    }
+    texts.extend(report.remarks.iter_mut().chain(&mut report.unreadable));
+    texts
+}
+
 fn texts_of(fix: &mut Fix) -> impl Iterator<Item = &mut String> {
     [&mut fix.summary].into_iter().chain(&mut fix.command).chain(&mut fix.diff)
 }
 
-/// Where `name` is not part of a longer word. One of two letters could be any word, and goes only from paths.
-fn replace_name(text: String, name: &str, placeholder: &str) -> String {
-    if !text.contains(name) {
-        return text;
+/// In one pass, so that no placeholder is taken for a name.
+fn replace_names(text: &str, names: &[(&str, &str)]) -> String {
+    let (mut replaced, mut rest) = (String::new(), text);
+    while let Some(next) = rest.chars().next() {
+        let before = &text[..text.len() - rest.len()];
+        let is_here = |name: &str| rest.strip_prefix(name).is_some_and(|after| stands_alone(before, name, after));
+        let same = &rest[..next.len_utf8()];
+        let (old, new) = names.iter().copied().find(|(name, _)| is_here(name)).unwrap_or((same, same));
+        replaced += new;
+        rest = &rest[old.len()..];
     }
-    let (mut replaced, mut done) = (String::new(), 0);
-    for (at, _) in text.match_indices(name) {
-        let (before, after) = (&text[..at], &text[at + name.len()..]);
-        let is_word_start =
-            !before.ends_with(char::is_alphanumeric) || (name.starts_with('/') && before.ends_with(['L', 'I']));
-        let is_distinct = name.len() > 2 || before.ends_with(['/', '=']) || after.starts_with('@') || text == name;
-        if is_word_start && !after.starts_with(char::is_alphanumeric) && is_distinct {
-            replaced.extend([&text[done..at], placeholder]);
-            done = at + name.len();
-        }
-    }
-    replaced + &text[done..]
+    replaced
+}
+
+/// A name of two letters could be any word, and counts only in paths and the like.
+fn stands_alone(before: &str, name: &str, after: &str) -> bool {
+    let is_word_start =
+        !before.ends_with(char::is_alphanumeric) || (name.starts_with('/') && before.ends_with(['L', 'I']));
+    let is_all = before.is_empty() && after.is_empty();
+    let is_distinct = name.len() > 2 || before.ends_with(['/', '=']) || after.starts_with('@') || is_all;
+    is_word_start && !after.starts_with(char::is_alphanumeric) && is_distinct
 }
 
 #[cfg(test)]
@@ -247,6 +281,9 @@ mod tests {
             ("#SBATCH -N 2 -A m4321\nm4321 is over", "#SBATCH -N 2 -A PROJECT2\nPROJECT2 is over"),
             ("--account=bio99 UserId=erin(1) uid=5(fay)", "--account=PROJECT2 UserId=USER2(1) uid=5(USER3)"),
             ("gus@uan01:~> ls, to a.b@example.org", "USER2@uan01:~> ls, to [address]"),
+            ("#SBATCH -A CHM137 by /home/user2", "#SBATCH -A PROJECT by /home/USER2"),
+            ("/home/bob/projects/hdf5/a cray-hdf5", "/home/USER2/projects/hdf5/a cray-hdf5"),
+            ("~/scratch/mesh/a /scratch/4711/a job 4711 mesh", "~/scratch/mesh/a /scratch/4711/a job 4711 mesh"),
             ("/scratch/out.log hdf5@1.14.3 memcpy@GLIBC_2.14", "/scratch/out.log hdf5@1.14.3 memcpy@GLIBC_2.14"),
         ] {
             assert_eq!(redacted(text), expected);

@@ -8,30 +8,15 @@ use hpcdoctor_fs::Fs;
 use hpcdoctor_model::Env;
 use regex::{Captures, Regex};
 
+use crate::secret_names::{SHORTEST_SECRET, VALUE, bare, is_secret_name, named_values};
 use crate::variables;
 
-const SECRET: &str = "[secret]";
+pub(crate) const SECRET: &str = "[secret]";
 const WITHHELD: &str = "[withheld]";
-/// A shorter value would be found in too many innocent places.
-const SHORTEST_KNOWN: usize = 6;
 const SHORTEST_RANDOM: usize = 24;
+/// A token has this many letters and digits in a row, and `hf_transfer-0.1.8-py3` has not.
+const SHORTEST_RUN: usize = 12;
 
-/// These mark a secret's name wherever they stand in it.
-const STEMS: [&str; 11] = [
-    "secret",
-    "password",
-    "passwd",
-    "passphrase",
-    "credential",
-    "apikey",
-    "accesskey",
-    "privatekey",
-    "authorization",
-    "cookie",
-    "webhook",
-];
-/// These do so only as a word of their own, or at the end.
-const WORDS: [&str; 9] = ["token", "jwt", "key", "pass", "pw", "auth", "pat", "sig", "signature"];
 /// How the tokens of GitHub, GitLab, Hugging Face, Slack, AWS, Google, PyPI and npm start, and JSON web tokens.
 const TOKEN_STARTS: [&str; 19] = [
     "ghp_",
@@ -55,11 +40,9 @@ const TOKEN_STARTS: [&str; 19] = [
     "eyJ",
 ];
 
-const VALUE: &str = r#"(?<value>"[^"\n]*"|'[^'\n]*'|[^\s"']+)"#;
-
 /// Each has a cheap sign without which it cannot match, since compiling takes longer than a snapshot.
-/// The group `value` is taken out, unless there is a group `name` that is no secret's.
-static PATTERNS: [(&[&str], LazyLock<Regex>); 5] = [
+/// The group `value` is taken out.
+static PATTERNS: [(&[&str], LazyLock<Regex>); 8] = [
     (
         &["PRIVATE KEY"],
         LazyLock::new(|| pattern(r"(?s)BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?<value>.*?)(?:-----END|\z)")),
@@ -67,35 +50,29 @@ static PATTERNS: [(&[&str], LazyLock<Regex>); 5] = [
     (&["://"], LazyLock::new(|| pattern(r#"://(?<value>[^\s/"']+|[^\s/:"']+:[^\s"'0-9][^\s"']*)@"#))),
     (&["://"], LazyLock::new(|| pattern(r#"://[^\s?"']+\?(?<value>[^\s"']+)"#))),
     (
-        &["earer ", "asic ", ": token ", "assword "],
-        LazyLock::new(|| pattern(&format!(r"(?:[Bb]earer|: [Bb]asic|: token|[Pp]assword(?: is)?) +{VALUE}"))),
+        &["://"],
+        LazyLock::new(|| pattern(r#"(?:hooks\.slack\.com/|/api/webhooks/|anaconda\.org/t/)(?<value>[^\s"']+)"#)),
     ),
     (
+        &["uthorization", "UTHORIZATION", "ookie"],
+        LazyLock::new(|| pattern(r#"(?:[Aa]uthorization|AUTHORIZATION|[Cc]ookie)["']?: +["']?(?<value>[^\n"']+)"#)),
+    ),
+    (&["earer ", "assword "], LazyLock::new(|| pattern(&format!(r"(?:[Bb]earer|[Pp]assword(?: is)?) +{VALUE}")))),
+    (
         &["-u", "sshpass"],
-        LazyLock::new(|| pattern(r#"(?:^|\s)(?:(?:-u|--user)[ =]["']?[^\s:]+:|sshpass -p ?)(?<value>\S+)"#)),
+        LazyLock::new(|| pattern(&format!(r#"(?:^|\s)(?:(?:-u|--user)[ =]["']?[^\s:]+:|sshpass -p ?){VALUE}"#))),
+    ),
+    (
+        &[" login ", "mysql"],
+        LazyLock::new(|| {
+            let with_p = r"(?:(?:docker|podman|skopeo|registry|remote) login|mysql[a-z]*)(?: [^\s;|&]+)*? -p ?";
+            pattern(&format!(r"(?:{with_p}|wandb login(?: --\S+)* +){VALUE}"))
+        }),
     ),
 ];
-/// `NAME=`, `name: `, `"name": ` and `--name `, and the value after it.
-static NAMING: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r#"(?<name>[A-Za-z][A-Za-z0-9_.-]*)["'\]]*[ \t]*(?:=>?|:=?)[ \t]*|-(?<flag>[A-Za-z][A-Za-z0-9_-]*)(?:[ \t]+|["'], *)"#,
-    )
-});
-static NAMED_VALUE: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("^{VALUE}")));
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the tests use every pattern")
-}
-
-pub(crate) fn is_secret_name(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    let joined = name.replace(['_', '-', '.'], "");
-    let last = name.rsplit(['_', '-', '.']).next().unwrap_or_default();
-    STEMS.iter().any(|stem| joined.contains(stem))
-        || WORDS.contains(&last)
-        || last.ends_with("token")
-        || (last == "pwd" && name != "pwd")
-        || name.split(['_', '-', '.']).any(|word| word == "token" || word == "jwt")
 }
 
 /// Knows secrets by their form, by the name in front of them, and by the values that an environment holds.
@@ -107,25 +84,32 @@ pub struct Secrets {
 
 impl Secrets {
     pub fn of(env: &Env) -> Self {
-        // SSH_AUTH_SOCK and the like name a file, which is no secret.
-        let is_secret = |(name, value): &(&str, &str)| is_secret_name(name) && !value.starts_with('/');
-        let values = env.iter().filter(is_secret).flat_map(|(_, value)| value.lines());
-        let mut known = Vec::from_iter(values.filter(|value| value.len() >= SHORTEST_KNOWN).map(String::from));
-        known.sort_by_key(|value| std::cmp::Reverse(value.len()));
-        Self { known }
+        let mut secrets = Self::default();
+        secrets.learn_from_env(env);
+        secrets
+    }
+
+    pub(crate) fn learn_from_env(&mut self, env: &Env) {
+        self.learn(env.iter().filter(|(name, _)| is_secret_name(name)).flat_map(|(_, value)| value.lines()));
     }
 
     /// Also knows what `text` shows to be a secret, for where it comes again without its name.
-    pub fn learn_from(&mut self, text: &str) {
-        let values = named_values(text).into_iter().map(|range| text[range].trim_matches(['"', '\'', ',', ';']));
-        // "unexpected token: identifier" names no secret.
-        let is_no_word = |value: &&str| value.len() >= SHORTEST_KNOWN && !value.chars().all(char::is_alphabetic);
-        self.known.extend(values.filter(is_no_word).filter(|value| !value.starts_with('/')).map(String::from));
+    pub(crate) fn learn_from(&mut self, text: &str) {
+        // "PASS: test_halo" names no secret.
+        let is_word = |value: &str| value.chars().all(|c| c.is_alphabetic() || "_-.".contains(c));
+        self.learn(named_values(text).into_iter().map(|range| bare(&text[range])).filter(|value| !is_word(value)));
+    }
+
+    fn learn<'a>(&mut self, values: impl Iterator<Item = &'a str>) {
+        // GOOGLE_APPLICATION_CREDENTIALS and the like name a file, which is no secret.
+        let is_secret =
+            |value: &&str| value.len() >= SHORTEST_SECRET && (!value.starts_with('/') || looks_random(value));
+        self.known.extend(values.filter(is_secret).map(String::from));
         self.known.sort_by(|a, b| b.len().cmp(&a.len()).then_with(|| a.cmp(b)));
         self.known.dedup();
     }
 
-    pub fn scrub(&self, text: &str) -> String {
+    pub(crate) fn scrub(&self, text: &str) -> String {
         let mut text = self.known.iter().fold(text.to_owned(), |text, secret| text.replace(secret, SECRET));
         for (signs, pattern) in &PATTERNS {
             if signs.iter().any(|sign| text.contains(sign)) {
@@ -159,10 +143,14 @@ impl Secrets {
             None => false,
         };
         let kept = |(index, word): (usize, &String)| {
-            let before = index.checked_sub(1).map_or("", |before| &words[before]);
+            let earlier = |by| index.checked_sub(by).map_or("", |at| &words[at]);
+            let before = earlier(1);
+            // As in `mpiexec -genv NAME VALUE`.
+            let sets_variable = ["-env", "-genv"].contains(&earlier(2)) && variables::role(before).is_none();
+            let is_named = (before.starts_with('-') || is_variable(before)) && is_secret_name(before);
             let is_harmless = |value: &str| is_plain(value) || (index < trusted && !value.contains(['=', ' ']));
             match word.split_once('=') {
-                _ if before.starts_with('-') && !before.contains('=') && is_secret_name(before) => WITHHELD.into(),
+                _ if (is_named || sets_variable) && !before.contains('=') => WITHHELD.into(),
                 Some((name, _)) if variables::role(name).is_some() => self.scrub(word),
                 Some((name, value)) if is_option(name) && is_harmless(value) => self.scrub(word),
                 Some((name, _)) if is_option(name) || is_variable(name) => format!("{name}={WITHHELD}"),
@@ -184,33 +172,11 @@ fn without_value(found: &Captures) -> String {
     format!("{}{SECRET}{}", &text[..value.start() - all.start()], &text[value.end() - all.start()..])
 }
 
-/// Where the values stand that follow a secret's name, in order.
-fn named_values(text: &str) -> Vec<std::ops::Range<usize>> {
-    let lower = text.to_ascii_lowercase();
-    let has_sign = STEMS.iter().chain(&WORDS).any(|sign| lower.contains(sign));
-    if !has_sign || !text.contains(['=', ' ', '"', '\t']) {
-        return Vec::new();
-    }
-    let (mut values, mut at) = (Vec::new(), 0);
-    while let Some(found) = NAMING.captures_at(text, at) {
-        at = found.get_match().end();
-        let name = found.name("name").or(found.name("flag")).map_or("", |name| name.as_str());
-        // In "no-token given" the dash starts no option.
-        let is_in_word = found.name("flag").is_some()
-            && text[..found.get_match().start()].ends_with(|c: char| c.is_ascii_alphanumeric());
-        if let Some(value) = (is_secret_name(name) && !is_in_word).then(|| NAMED_VALUE.find(&text[at..])).flatten() {
-            values.push(at..at + value.end());
-            at += value.end();
-        }
-    }
-    values
-}
-
 fn without_tokens(word: &str) -> Cow<'_, str> {
     let is_token = |part: &str| {
         let has_start = || TOKEN_STARTS.iter().any(|start| part.starts_with(start));
-        let is_no_name = || part.contains(|c: char| c.is_ascii_uppercase()) || part.contains(char::is_numeric);
-        (part.len() >= 20 && has_start() && is_no_name()) || looks_random(part)
+        let is_long_run = |run: &str| run.len() >= SHORTEST_RUN && !run.bytes().all(|it| it.is_ascii_lowercase());
+        (part.len() >= 20 && has_start() && part.split(['_', '-', '.']).any(is_long_run)) || looks_random(part)
     };
     match word {
         _ if word.len() < 20 => word.into(),
@@ -259,6 +225,23 @@ mod tests {
             "machine example.org login me password XYZZY",
             "Authorization: Bearer XYZZY",
             "Authorization: Basic XYZZY",
+            "Authorization: Token XYZZY",
+            "curl -H 'Cookie: a=b; session=XYZZY' https://example.org",
+            r#"body={\"token\": \"XYZZY\"}"#,
+            r#"PASSWORD="a\"XYZZY" TOKEN=b'XYZZY' KEY='it'\''s XYZZY'"#,
+            "SECRET='cut short XYZZY",
+            "SSHPASS=XYZZY clientKey=XYZZY",
+            "  pass: XYZZY",
+            "using the token: XYZZY7",
+            "password:XYZZY7",
+            "setenv HF_TOKEN XYZZY",
+            "setenv(\"HF_TOKEN\", \"XYZZY\")",
+            "aws configure set aws_secret_access_key XYZZY7",
+            "<password>XYZZY</password>",
+            "+ wandb login --relogin XYZZY",
+            "docker login -u me -p XYZZY example.org",
+            "mysql -h db -pXYZZY",
+            "POST https://hooks.slack.com/services/T0/B0/XYZZY",
             "curl -u me:XYZZY https://example.org",
             "git clone https://me:XYZZY@example.org/a.git",
             "git clone https://me:a/b@XYZZY@example.org/a.git",
@@ -277,6 +260,11 @@ mod tests {
         for text in [
             "/opt/cray/pe/mpich/8.1.31/ofi/cray/17.0/lib:/sw/spack/hdf5-1.14.3-q7zl3kd5mvo2xw4ybn6tfh3cjr2usaei/lib",
             "undefined symbol: _ZNSt6vectorIiSaIiEE17_M_realloc_insertIJRKiEEEvN9__gnu_cxx17__normal_iteratorIPiS1_EEDpOT_",
+            "/home/pat:/opt/auth:/sw/hf_transfer-0.1.8-py3/lib:/sw/sk-learn-1.5.2-foss:/data/ASIA_domain_2020_run01",
+            "during RTL pass: expand",
+            "token.c:12:5: error: unexpected token: identifier in Lexer::Token::next2, caught sig=11",
+            "libsecret-1.so.0: cannot open; libsecret-1.so.0 => /usr/lib/a.so; /home/pat: No such file",
+            "HF_TOKEN is not set, see std::vector<Key>::at",
             "KeyError: 'mesh' with max_tokens=512 and TOKENIZERS_PARALLELISM=false, PWD=/tmp",
             "build 4f1c2a9be0d3577a1c09e8d2b6f4a3c5d7e9f012 of SciPy-bundle/2023.07-gfbf-2023a",
             "srun: error: nid000001: task 3: Segmentation fault, see https://example.org/a/b",
@@ -293,6 +281,12 @@ mod tests {
         assert_eq!(
             Secrets::default().command(&words, 5, &Fs::host(), Path::new("/")).join(" ").replace(WITHHELD, "?"),
             "srun -n4 --mpi=pmi2 --export=? env HSA_XNACK=1 X=? /bin/sh --steps=50 -p ? --pin ?"
+        );
+        let words = "mpiexec -genv licence swordfish -genv HSA_XNACK 1 -x MY_TOKEN swordfish /bin/sh";
+        let words = Vec::from_iter(words.split(' ').map(String::from));
+        assert_eq!(
+            Secrets::default().command(&words, 11, &Fs::host(), Path::new("/")).join(" ").replace(WITHHELD, "?"),
+            "mpiexec -genv licence ? -genv HSA_XNACK 1 -x MY_TOKEN ? /bin/sh"
         );
     }
 

@@ -13,9 +13,9 @@ use anyhow::{Context, Result};
 use hpcdoctor_model::Env;
 
 use crate::format::{file_name, fingerprint};
-use crate::stored::UNFINISHED;
+use crate::output::{UNFINISHED, write_private};
 use crate::variables::{Role, role};
-use crate::{Run, Snapshot, write_atomically};
+use crate::{Run, Snapshot};
 
 const SHELVES: u64 = 32;
 const MOST_ON_A_SHELF: usize = 32;
@@ -72,7 +72,7 @@ impl Store {
         }
         let cannot = || format!("cannot write in {}", self.0.display());
         DirBuilder::new().recursive(true).mode(0o700).create(shelf).with_context(cannot)?;
-        write_atomically(&path, &run.to_json()).with_context(cannot)?;
+        write_private(&path, &run.to_json()).with_context(cannot)?;
         tidy(shelf);
         Ok(())
     }

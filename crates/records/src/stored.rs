@@ -1,8 +1,4 @@
-//! Reading and writing the stored formats.
-
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+//! The stored formats as text.
 
 use anyhow::{Context, Result, bail};
 use serde::Deserialize;
@@ -10,8 +6,6 @@ use serde::Deserialize;
 use crate::format::SCHEMA;
 use crate::{Run, Snapshot};
 
-/// How the name of a file starts while it is being written.
-pub(crate) const UNFINISHED: &str = ".hpcdoctor-";
 const AGAIN: &str = "make one with `hpcdoctor snapshot -o FILE`";
 
 /// The fields that every version has.
@@ -24,7 +18,8 @@ struct Head {
 /// The JSON in `text`, past any lines that a job, a launcher or a ticket put above it.
 fn document(text: &str) -> Option<&str> {
     let starts = text.match_indices('{').map(|(at, _)| at);
-    let mut at_line_start = starts.filter(|at| text[..*at].trim_end_matches(' ').ends_with('\n') || *at == 0);
+    let mut at_line_start =
+        starts.filter(|at| matches!(text[..*at].trim_end_matches(' ').as_bytes().last(), None | Some(b'\n')));
     at_line_start.find(|at| text[at + 1..].trim_start().starts_with('"')).map(|at| &text[at..])
 }
 
@@ -90,21 +85,4 @@ impl Run {
 
 fn json(value: &impl serde::Serialize) -> String {
     serde_json::to_string(value).expect("its keys are strings")
-}
-
-/// Readers find the old content or the new, never a part. A device or a pipe is simply written to.
-pub fn write_atomically(path: &Path, content: &str) -> Result<()> {
-    let path = path.canonicalize().unwrap_or_else(|_| path.into());
-    let old = path.metadata().ok();
-    if old.as_ref().is_some_and(|old| !old.is_file()) {
-        return Ok(std::fs::write(path, content)?);
-    }
-    let folder = path.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
-    let mode = old.map_or_else(|| PermissionsExt::from_mode(0o666), |old| old.permissions());
-    let created = tempfile::Builder::new().prefix(UNFINISHED).permissions(mode).tempfile_in(folder);
-    // The library's own message would name the temporary file.
-    let mut file = created.map_err(|error| std::io::Error::from(error.kind()))?;
-    file.write_all(content.as_bytes())?;
-    file.persist(&path).map_err(|failure| failure.error)?;
-    Ok(())
 }

@@ -7,7 +7,8 @@ use hpcdoctor_model::{Env, Fact};
 use hpcdoctor_stack::variables::{known_names, meant_name};
 
 use crate::format::fingerprint;
-use crate::secrets::is_secret_name;
+use crate::secret_names::is_secret_name;
+use crate::secrets::SECRET;
 use crate::{Environment, Secrets};
 
 /// `data/kept-variables.tsv` explains these.
@@ -63,9 +64,10 @@ impl Environment {
         Self { variables, others: (env.unlisted() == Fact::Absent).then_some(others) }
     }
 
-    /// A variable that may have been set and not kept is unknown.
+    /// A variable that may have been set and not kept, or not kept whole, is unknown.
     pub fn fact(&self, name: &str) -> Fact<&str> {
         match self.variables.get(name) {
+            Some(value) if value.contains(SECRET) => Fact::Unknown("part of it was taken for a secret".into()),
             Some(value) => Fact::Known(value),
             None if self.others.as_ref().is_some_and(|others| !others.contains(&mark(name))) => Fact::Absent,
             None => Fact::Unknown(NOT_KEPT.into()),
@@ -80,7 +82,7 @@ impl Environment {
     pub fn to_env(&self) -> Env {
         let mut env = Env::unknown(NOT_KEPT);
         KEPT.keys().filter(|name| self.fact(name) == Fact::Absent).for_each(|name| env.unset(name));
-        self.variables.iter().for_each(|(name, value)| env.set(name, value));
+        self.variables.keys().for_each(|name| env.insert(name, self.fact(name).map(String::from)));
         env
     }
 }
@@ -100,6 +102,13 @@ mod tests {
         let env = kept.to_env();
         assert!(matches!(env.fact("SLURM_JWT"), Fact::Unknown(_)));
         assert_eq!((env.fact("HSA_XNACK"), env.fact("HSA_XNAK")), (Fact::Absent, Fact::Known("1")));
+    }
+
+    #[test]
+    fn a_value_with_a_secret_taken_out_is_unknown() {
+        let env = Env::from_iter([("DB_PASSWORD", "postgres"), ("LD_LIBRARY_PATH", "/opt/postgres/lib")]);
+        let kept = Environment::of(&env, &Secrets::of(&env));
+        assert!(matches!(kept.to_env().fact("LD_LIBRARY_PATH"), Fact::Unknown(_)));
     }
 
     #[test]

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use hpcdoctor_check::stack::check_environment;
 use hpcdoctor_check::{Scene, check_program};
 use hpcdoctor_fs::Fs;
 use hpcdoctor_logs::{Explainer, Log};
 use hpcdoctor_model::Report;
 use hpcdoctor_model::text::command_line;
-use hpcdoctor_records::{Changes, Redactor, Run, Snapshot, Store, write_atomically};
+use hpcdoctor_records::{Changes, Output, Redactor, Run, Snapshot, Store};
 use hpcdoctor_scripts::check_command;
 
 use super::explain::{Inquiry, diagnose, scan};
@@ -24,6 +24,8 @@ use crate::session::{Session, read_snapshot};
 const AROUND: u64 = 3;
 const LAST_LINES: usize = 15;
 const MOST_CITED_LINES: usize = 12;
+/// A job sets its variables at the start, so these lines show which words further down are secrets and names.
+const FIRST_LINES: u64 = 300;
 const LONGEST_LINE: usize = 500;
 
 /// What do I send to support? Writes a redacted Markdown report, with a snapshot beside it
@@ -58,6 +60,8 @@ struct Contents {
     history: History,
     /// Each log's name, and its relevant lines.
     excerpts: Vec<(String, String)>,
+    /// The start of each log, which is only learnt from.
+    beginnings: Vec<String>,
     snapshot: Snapshot,
 }
 
@@ -71,6 +75,7 @@ struct History {
 pub fn run(args: Args, session: &Session) -> Result<ExitCode> {
     let format = session.options.format;
     ensure!(matches!(format, Format::Text | Format::Markdown), format.unsupported("markdown"));
+    let (output, beside) = outputs(&args, session)?;
     let mut scene = session.scene()?;
     let (mut programs, mut logs) = (Vec::new(), Vec::new());
     for given in &args.inputs {
@@ -83,32 +88,42 @@ pub fn run(args: Args, session: &Session) -> Result<ExitCode> {
     let contents = gather(session, &scene, &logs, &programs, args.since.as_deref())?;
     let redactor = redactor(session, &scene, &contents, args.keep_names);
     let status = ExitCode::from(u8::from(contents.findings.has_error()));
-    let path = args.output.unwrap_or_else(unused_name);
-    if *path == *"-" {
-        render::print(&compose(&contents, &redactor, None))?;
+    let (Output::File(path), Some(Output::File(snapshot_path))) = (&output, &beside) else {
+        output.write(&compose(&contents, &redactor, None), render::print)?;
         return Ok(status);
-    }
-    let beside = path.with_extension("snapshot.json");
-    let is_input =
-        |input: &PathBuf| input.canonicalize().is_ok_and(|real| path.canonicalize().is_ok_and(|it| it == real));
-    if args.inputs.iter().any(is_input) {
-        bail!("{} is one of the inputs; give -o another name", path.display());
-    }
-    let name = beside.file_name().unwrap_or_default().to_string_lossy();
-    let texts = [compose(&contents, &redactor, Some(&name)), redactor.snapshot(&contents.snapshot)?.to_json()];
-    for (path, text) in [&path, &beside].into_iter().zip(texts) {
-        write_atomically(path, &text).with_context(|| format!("cannot write {}", path.display()))?;
-    }
-    let written = format!("Wrote {} and {}. Read the report before you send them.", path.display(), beside.display());
+    };
+    let snapshot = redactor.snapshot(&contents.snapshot)?.to_json();
+    let name = snapshot_path.file_name().unwrap_or_default().to_string_lossy();
+    output.write(&compose(&contents, &redactor, Some(&name)), render::print)?;
+    beside.iter().try_for_each(|beside| beside.write(&snapshot, render::print))?;
+    let written =
+        format!("Wrote {} and {}. Read the report before you send them.", path.display(), snapshot_path.display());
     render::print(&format!("{}\n", hpcdoctor_model::text::harmless(&written)))?;
     Ok(status)
 }
 
-/// An earlier report may have been edited, so it is not replaced unless it is named.
-fn unused_name() -> PathBuf {
+/// Where the report goes, and the snapshot if the report is a file.
+fn outputs(args: &Args, session: &Session) -> Result<(Output, Option<Output>)> {
+    let beside = |report: &Path| report.with_extension("snapshot.json");
+    let is_free = |path: &Path| path.symlink_metadata().is_err();
+    // An earlier report may have been edited, so it is not replaced unless it is named.
     let numbered = (2..).map(|number| format!("hpcdoctor-report-{number}.md"));
-    let mut names = ["hpcdoctor-report.md".into()].into_iter().chain(numbered).map(PathBuf::from);
-    names.find(|name| !name.exists()).expect("there is no end of numbers")
+    let names = ["hpcdoctor-report.md".into()].into_iter().chain(numbered).map(PathBuf::from);
+    let mut unused = names.filter(|name| is_free(name) && is_free(&beside(name)));
+    let path = args.output.clone().or_else(|| unused.next()).expect("there is no end of numbers");
+
+    let inputs = || args.inputs.iter().chain(&args.since).chain(&session.options.env).chain(&session.options.snapshot);
+    let report = Output::at(&path, inputs())?;
+    if !matches!(report, Output::File(_)) {
+        return Ok((report, None));
+    }
+    let snapshot = beside(&path);
+    ensure!(
+        is_free(&snapshot) || !is_free(&path),
+        "{} exists and belongs to no report; give -o another name",
+        snapshot.display()
+    );
+    Ok((report, Some(Output::at(&snapshot, inputs())?)))
 }
 
 fn gather(
@@ -150,7 +165,8 @@ fn gather(
         (None, None) => History::default(),
     };
     let excerpts = logs.iter().map(|log| (log.name.clone(), excerpt(log, &findings))).collect();
-    Ok(Contents { findings, facts, history, excerpts, snapshot })
+    let beginning = |log: &Log| log.lines(1..FIRST_LINES).into_iter().map(|line| line.text + "\n").collect();
+    Ok(Contents { findings, facts, history, excerpts, beginnings: logs.iter().map(beginning).collect(), snapshot })
 }
 
 /// The failed run's own snapshot is compared if there is one, since this shell may not be the job's.
@@ -200,19 +216,19 @@ fn redactor(session: &Session, scene: &Scene, contents: &Contents, keeps_names: 
         false => Redactor::new(&session.own_env, &Fs::host(), rustix::process::getuid().as_raw(), &groups),
     };
     redactor.learn_from_env(&scene.env, &scene.fs);
-    let Contents { findings, history, excerpts, snapshot, .. } = contents;
-    let changes = history.changes.as_ref().map(diff::as_markdown).unwrap_or_default();
-    for text in [markdown::report(findings), changes].iter().map(|escaped| escaped.replace('\\', "")) {
-        redactor.learn_from(&text);
-    }
+    let Contents { findings, facts, history, excerpts, beginnings, snapshot } = contents;
+    redactor.learn_from_report(findings);
+    history.changes.iter().for_each(|changes| redactor.learn_from_changes(changes));
     excerpts.iter().chain(&history.runs).for_each(|(name, text)| redactor.learn_from(&format!("{name}\n{text}")));
     redactor.learn_from_snapshot(snapshot);
+    redactor.learn_from_report(facts);
+    beginnings.iter().for_each(|text| redactor.learn_from(text));
     redactor
 }
 
 /// Each text is redacted before it is escaped, since escapes would hide names and secrets.
 fn compose(contents: &Contents, redactor: &Redactor, beside: Option<&str>) -> String {
-    let Contents { findings, facts, history, excerpts, snapshot } = contents;
+    let Contents { findings, facts, history, excerpts, snapshot, .. } = contents;
     let redacted = |mut report: Report| {
         redactor.report(&mut report);
         report

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use hpcdoctor_check::Scene;
-use hpcdoctor_records::{Program, Run, Snapshot, write_atomically};
+use hpcdoctor_records::{Output, Program, Run, Snapshot};
 
 use crate::render::{self, Format};
 use crate::session::Session;
@@ -41,6 +41,8 @@ pub fn run(args: Args, session: &Session) -> Result<ExitCode> {
     let format = session.options.format;
     ensure!(matches!(format, Format::Text | Format::Json), format.unsupported("json"));
     ensure!(session.options.snapshot.is_none(), "a snapshot is taken on the node itself; leave out --snapshot");
+    let inputs = args.programs.iter().chain(&session.options.env);
+    let output = args.output.map_or(Ok(Output::Standard), |path| Output::at(&path, inputs))?;
     let json = match args.schema {
         Some(Stored::Snapshot) => format!("{:#}\n", schemars::schema_for!(Snapshot).as_value()),
         Some(Stored::Run) => format!("{:#}\n", schemars::schema_for!(Run).as_value()),
@@ -50,10 +52,7 @@ pub fn run(args: Args, session: &Session) -> Result<ExitCode> {
             take(session, &scene, &programs)?.to_json()
         }
     };
-    match args.output.filter(|path| path != "-") {
-        Some(path) => write_atomically(&path, &json).with_context(|| format!("cannot write {}", path.display()))?,
-        None => render::print(&json)?,
-    }
+    output.write(&json, render::print)?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -87,3 +87,58 @@ fn neither_an_earlier_report_nor_the_log_is_overwritten() {
     assert_eq!(lab.run("hpcdoctor report job.out -o job.out").status, Some(2));
     assert_eq!([lab.read("hpcdoctor-report.md"), lab.read("job.out")], ["edited\n", "fine\n"]);
 }
+
+#[test]
+fn no_output_takes_the_place_of_a_file_that_matters() {
+    let lab = lab_with_versions();
+    lab.must(
+        "hpcdoctor snapshot -o works.snapshot.json; cp works.snapshot.json hpcdoctor-report.snapshot.json
+        echo mine | tee locked.json old.md >old.snapshot.json; chmod a-w locked.json; env >env.txt; sha1sum app *.* >sums",
+    );
+    for (command, says) in [
+        ("snapshot -o app", "is a program"),
+        ("snapshot -o locked.json", "write-protected"),
+        ("snapshot --env env.txt -o env.txt", "one of the inputs"),
+        ("snapshot -o sw", "is a folder"),
+        ("report -o works.md", "belongs to no report"),
+        ("report --since old.snapshot.json -o old.md", "one of the inputs"),
+    ] {
+        let ran = lab.run(&format!("hpcdoctor {command}"));
+        assert!(ran.status == Some(2) && ran.stderr.contains(says), "{command}: {ran:#?}");
+    }
+    assert_has(&lab.must("hpcdoctor report; sha1sum -c sums"), &["Wrote hpcdoctor-report-2.md"]);
+}
+
+#[test]
+fn a_jobs_log_is_added_to_and_a_replaced_file_keeps_its_mode() {
+    let lab = Lab::new();
+    lab.must("{ echo before; hpcdoctor snapshot -o /dev/stdout; hpcdoctor report -o /dev/stderr; } >>log 2>>err");
+    assert!(lab.read("log").starts_with("before\n{") && lab.read("err").starts_with("# "));
+    let modes = "touch s; chmod 664 s; umask 077; hpcdoctor snapshot -o s; umask 0; hpcdoctor run -- true
+        stat -c %a s .local/state/hpcdoctor/runs/*/*";
+    assert_eq!(lab.must(modes), "664\n600\n");
+}
+
+#[test]
+fn a_secret_is_known_from_the_start_of_the_log_and_from_a_given_environment() {
+    let lab = Lab::new();
+    lab.write("theirs.txt", "PATH=/usr/bin\nHOME=/h/o/me\nHUB_TOKEN=LEAKtwo\n");
+    lab.must("{ echo '+ export HF_TOKEN=LEAK-1'; seq 100; echo 'refused LEAK-1 and LEAKtwo'; } >job.out");
+    assert_has(&lab.run("hpcdoctor report job.out --env theirs.txt -o -").stdout, &["refused [secret] and [secret]"]);
+}
+
+#[test]
+fn nothing_is_restored_from_placeholders_or_from_a_name_that_is_a_command() {
+    let lab = Lab::new();
+    lab.must("PYTHONPATH=$HOME/lib HSA_XNACK=1 hpcdoctor report -o r.md || true");
+    lab.must(r#"sed -i 's/"HSA_XNACK"/"A;touch made;B": "1", &/' r.snapshot.json"#);
+    let restore = &lab.run("hpcdoctor diff r.snapshot.json --format json").json()["restore"];
+    assert_eq!(restore[0]["command"], "export HSA_XNACK=1", "{restore:#}");
+}
+
+#[test]
+fn the_manuals_examples_hold() {
+    let lab = lab_with_versions();
+    lab.write("job.out", "starting\n");
+    hpcdoctor_lab::follow_manual("report.md", |script| lab.run(script));
+}

@@ -82,7 +82,9 @@ impl Changes {
                 std::collections::BTreeSet::from_iter(list.into_iter().flat_map(|it| it.split(':')).map(String::from))
             };
             let is_left = SET_FOR_US.iter().any(|start| name.starts_with(start))
-                || was.is_some_and(|value| value.contains("[secret]"))
+                // A snapshot may be a stranger's, and the name goes into a command.
+                || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+                || (old.is_redacted && was.is_some_and(|value| value.contains('/')))
                 || (role != Role::Setting && name != "LD_PRELOAD" && !has_old_modules)
                 // Loading a module again reorders the lists. If that matters, the libraries show it.
                 || (role != Role::Setting && entries(was) == entries(is));

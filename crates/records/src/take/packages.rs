@@ -9,7 +9,7 @@ use hpcdoctor_fs::Fs;
 use hpcdoctor_model::Env;
 
 use crate::format::fingerprint;
-use crate::write_atomically;
+use crate::output::write_private;
 
 type Packages = BTreeMap<String, String>;
 
@@ -57,7 +57,7 @@ fn from_rpm(fs: &Fs, own_env: &Env) -> Option<Packages> {
         let packages = ask_rpm(&fs.host_path(database.parent()?)?)?;
         if let Some(path) = cache {
             _ = path.parent().map(std::fs::create_dir_all);
-            _ = write_atomically(&path, &serde_json::to_string(&packages).ok()?);
+            _ = write_private(&path, &serde_json::to_string(&packages).ok()?);
         }
         Some(packages)
     })
