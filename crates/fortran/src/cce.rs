@@ -76,8 +76,8 @@ fn defaultmap(scene: &Scene, units: &[&Unit], report: &mut Report) {
 
 /// The flag that trades optimisation for debugging, as it is spelled in the command.
 fn unoptimising_flag(options: &Options) -> Option<String> {
-    let is_optimised =
-        options.values("-O").filter_map(|level| level.parse::<u8>().ok()).last().is_some_and(|level| level > 0);
+    let levels = options.values("-O").flat_map(|list| list.split(','));
+    let is_optimised = levels.filter_map(|level| level.parse::<u8>().ok()).last().is_some_and(|level| level > 0);
     match options.values("-G").last() {
         Some(level @ ("0" | "1")) if options.has("-G") => Some(format!("-G {level}")),
         Some(level @ ("0" | "1")) => Some(format!("-G{level}")),

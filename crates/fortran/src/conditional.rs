@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+const PREDEFINED: [&str; 9] = ["__", "_CRAY", "_RELEASE", "_CUDA", "_ACCEL", "_LP64", "_REENTRANT", "linux", "unix"];
+
 /// Ordered so that nested conditions combine with `min`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kept {
@@ -27,8 +29,9 @@ pub struct Macros {
 
 impl Macros {
     fn get(&self, name: &str) -> Macro {
-        // Compilers predefine more reserved names than any table lists.
-        let unlisted = if self.complete && !name.starts_with("__") { Macro::Undefined } else { Macro::Unknown };
+        // Compilers predefine more names than any table lists. Projects use some with one underscore too.
+        let may_be_predefined = PREDEFINED.iter().any(|start| name.starts_with(start));
+        let unlisted = if self.complete && !may_be_predefined { Macro::Undefined } else { Macro::Unknown };
         self.named.get(name).copied().unwrap_or(unlisted)
     }
 }
@@ -129,7 +132,7 @@ impl Expression<'_> {
         let mut value = self.both();
         while self.take("||") {
             value = match (value, self.both()) {
-                (Some(0), other) | (other, Some(0)) => other,
+                (Some(0), other) | (other, Some(0)) => other.map(|value| i64::from(value != 0)),
                 (None, None) => None,
                 _ => Some(1),
             };
@@ -142,7 +145,7 @@ impl Expression<'_> {
         while self.take("&&") {
             value = match (value, self.comparison()) {
                 (Some(0), _) | (_, Some(0)) => Some(0),
-                (left, right) => left.and(right),
+                (left, right) => left.and(right).map(|_| 1),
             };
         }
         value
@@ -175,7 +178,7 @@ impl Expression<'_> {
         } else if self.take("(") {
             let inner = self.either();
             if self.take(")") { inner } else { None }
-        } else if self.take("defined") {
+        } else if split_name(self.rest.trim_start()).0 == "defined" && self.take("defined") {
             let has_bracket = self.take("(");
             let (name, rest) = split_name(self.rest.trim_start());
             self.rest = rest;
@@ -211,6 +214,8 @@ mod tests {
         assert_eq!(kept_after(&["if defined(WHO) && defined OFF"]), Kept::No);
         assert_eq!(kept_after(&["if WHO > 1 || (ON >= 2 && !OFF) /* why */"]), Kept::Yes);
         assert_eq!(kept_after(&["if ON + 1 == 3"]), Kept::Maybe);
+        assert_eq!(kept_after(&["if defined_ON"]), Kept::Maybe);
+        assert_eq!(kept_after(&["if (ON && ON) == 1"]), Kept::Yes);
         assert_eq!(kept_after(&["ifdef WHO", "else"]), Kept::Maybe);
         assert_eq!(kept_after(&["ifdef WHO", "elif ON", "else"]), Kept::No);
         assert_eq!(kept_after(&["ifdef OFF", "if ON", "endif", "else"]), Kept::Yes);

@@ -24,6 +24,8 @@ enum Writer {
     ClassicFlang,
     /// Cray's and Intel's formats are not published.
     Other,
+    /// Of no compiler that is known.
+    Text,
 }
 
 impl Writer {
@@ -41,7 +43,9 @@ impl Writer {
             None if head.starts_with('V') && head.get(3..).is_some_and(|rest| rest.starts_with(" :0x")) => {
                 Self::ClassicFlang
             }
-            None => Self::Other,
+            // LAMMPS, NEURON, Go and Linux have text files of that ending.
+            None if head.contains(|c: char| c.is_control() && !c.is_whitespace()) => Self::Other,
+            None => Self::Text,
         })
     }
 
@@ -56,7 +60,7 @@ impl Writer {
             (_, Family::Gnu) | (Self::Gfortran(_), _) => true,
             (Self::LlvmFlang, family) => family != Family::Llvm,
             (Self::ClassicFlang, family) => !matches!(family, Family::Llvm | Family::Nvidia),
-            (Self::Other, _) => false,
+            (Self::Other | Self::Text, _) => false,
         }
     }
 }
@@ -70,7 +74,7 @@ impl fmt::Display for Writer {
             Self::Gfortran(_) => "gfortran 15 or later",
             Self::LlvmFlang => "LLVM Flang",
             Self::ClassicFlang => "nvfortran or classic Flang",
-            Self::Other => "another compiler",
+            Self::Other | Self::Text => "another compiler",
         })
     }
 }
@@ -131,7 +135,7 @@ pub fn check(scene: &Scene, units: &[Unit], report: &mut Report) {
             .outline
             .uses
             .iter()
-            .filter(|(name, _)| !search.is_empty() && !unit.outline.defines.contains(name))
+            .filter(|(name, _)| !search.is_empty() && !unit.outline.defines.contains(*name))
             .collect();
         uses.sort_by_key(|(_, line)| line.number);
         for (name, line) in uses {
@@ -170,12 +174,15 @@ pub fn check_leftovers(scene: &Scene, folders: &[PathBuf], compiler: &Compiler) 
             .fs
             .names_in(folder)
             .into_iter()
-            .filter(|name| name.ends_with(".mod") && name != "go.mod")
+            .filter(|name| name.ends_with(".mod"))
             .map(|name| folder.join(name))
             .collect::<Vec<_>>()
     };
     let written = folders.iter().flat_map(in_folder).filter_map(|file| Some((Writer::of(&scene.fs, &file)?, file)));
-    let foreign: Vec<_> = written.filter(|(writer, _)| writer.is_foreign_to(compiler)).take(MOST_CITED).collect();
+    let foreign: Vec<_> = written
+        .filter(|(writer, _)| *writer != Writer::Text && writer.is_foreign_to(compiler))
+        .take(MOST_CITED)
+        .collect();
     let (writer, file) = foreign.first()?;
     let values = Facts::default().with("file", file.display()).with("writer", writer).with("compiler", compiler);
     let cited =

@@ -6,11 +6,10 @@ use hpcdoctor_check::Scene;
 use hpcdoctor_compile::Family;
 use hpcdoctor_model::text::counted;
 use hpcdoctor_model::{Confidence, Evidence, Fact, Facts, Fix, Report, Severity};
-
 use hpcdoctor_stack::{Software, accel_module};
 
 use crate::AddFlag;
-use crate::outline::Line;
+use crate::statements::Line;
 use crate::switches::{Model, Switch};
 use crate::unit::{MOST_CITED, Unit};
 
@@ -176,10 +175,14 @@ fn unified_memory(scene: &Scene, units: &[&Unit], gpus: &Fact<Vec<String>>, repo
             );
         }
     }
-    let is_off = |scene: &Scene| scene.env.get("HSA_XNACK") != Some("1");
+    // The driver may turn XNACK on by default, and some GPUs have no such mode to turn on.
+    let is_off = |scene: &Scene| match scene.machine.gpus(&scene.env) {
+        Fact::Known(kinds) => kinds.iter().any(|kind| kind.xnack == Fact::Known(false)),
+        _ => scene.env.get("HSA_XNACK") != Some("1"),
+    };
     match (gpus, scene.env.fact("HSA_XNACK")) {
-        _ if !is_off(scene) => {}
         (_, Fact::Unknown(why)) => report.leave_unchecked(WHAT, why),
+        _ if !is_off(scene) => {}
         (Fact::Unknown(why), _) => report.leave_unchecked(WHAT, why),
         (Fact::Absent, _) => report.leave_unchecked(WHAT, "no GPU on this node; pass --gpu or --site"),
         _ if sure.is_empty() => report.leave_unchecked(WHAT, NO_FLAGS),

@@ -1,17 +1,9 @@
 //! The little of a source that the rules need.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use crate::conditional::{Kept, Macros, split_name};
-use crate::statements::{self, Form, Kind, Statement};
-
-#[derive(Clone, Debug)]
-pub struct Line {
-    pub number: u64,
-    pub text: String,
-    /// No undecided `#if` stands around it.
-    pub is_sure: bool,
-}
+use crate::statements::{self, Form, Kind, Line, Statement};
 
 /// An allocatable module variable that `declare create` names.
 #[derive(Debug)]
@@ -31,7 +23,7 @@ pub struct Outline {
     pub unified_memory: Option<Line>,
     pub defaultmap: Option<Line>,
     pub created: Vec<Created>,
-    pub defines: Vec<String>,
+    pub defines: BTreeSet<String>,
     pub uses: HashMap<String, Line>,
 }
 
@@ -80,11 +72,11 @@ impl Reader {
                     None => next,
                 };
                 if !name.is_empty() && statement.kept == Kept::Yes && !self.outline.uses.contains_key(name) {
-                    self.outline.uses.insert(name.into(), line_of(statement));
+                    self.outline.uses.insert(name.into(), statement.line());
                 }
             }
             "module" if !next.is_empty() && after.is_empty() => {
-                self.outline.defines.push(next.into());
+                self.outline.defines.insert(next.into());
                 self.enter_declarations();
             }
             "submodule" if rest.starts_with('(') && !rest.contains('=') => self.enter_declarations(),
@@ -100,7 +92,7 @@ impl Reader {
                     ("contains" | "end", _) => self.leave_declarations(),
                     _ => {
                         for name in allocatables(code) {
-                            module.allocatable.insert(name.into(), line_of(statement));
+                            module.allocatable.insert(name.into(), statement.line());
                         }
                     }
                 }
@@ -135,7 +127,7 @@ impl Reader {
                 clauses_of(clauses).filter(|(name, _)| matches!(*name, "create" | "pcreate" | "present_or_create"))
             {
                 module.created.extend(
-                    names_in(list.strip_prefix("zero:").unwrap_or(list)).map(|name| (name.into(), line_of(statement))),
+                    names_in(list.strip_prefix("zero:").unwrap_or(list)).map(|name| (name.into(), statement.line())),
                 );
             }
         } else if clauses.contains("collapse") {
@@ -148,10 +140,11 @@ impl Reader {
         if word == "requires" && rest.contains("unified_shared_memory") {
             keep_first(&mut self.outline.unified_memory, statement);
         }
-        if word == "target" || word == "declare" && rest.trim_start().starts_with("target") {
+        if word == "target" || word == "declare" && rest.trim_start_matches([' ', '_']).starts_with("target") {
             keep_first(&mut self.outline.omp_target, statement);
         }
-        if word == "target" && !matches!(keyword(rest).0, "data" | "enter" | "exit" | "update") {
+        if word == "target" && !matches!(keyword(rest.trim_start_matches('_')).0, "data" | "enter" | "exit" | "update")
+        {
             keep_first(&mut self.outline.kernel, statement);
         }
         if matches!(word, "target" | "teams" | "distribute") && rest.contains("collapse") {
@@ -182,16 +175,9 @@ fn keyword(text: &str) -> (&str, &str) {
     WORDS.into_iter().find_map(|word| Some((word, text.trim_start().strip_prefix(word)?))).unwrap_or(("", text))
 }
 
-fn line_of(statement: &Statement) -> Line {
-    /// The standard's limit; it keeps a line that names many variables from being copied for each.
-    const MOST_BYTES: usize = 10_000;
-    let (number, text) = statement.first;
-    Line { number, text: text[..text.floor_char_boundary(MOST_BYTES)].into(), is_sure: statement.kept == Kept::Yes }
-}
-
 fn keep_first(slot: &mut Option<Line>, statement: &Statement) {
     if slot.as_ref().is_none_or(|line| !line.is_sure && statement.kept == Kept::Yes) {
-        *slot = Some(line_of(statement));
+        *slot = Some(statement.line());
     }
 }
 

@@ -1,5 +1,8 @@
 //! Source lines joined into statements and directives, in lower case and without comments or strings.
 
+use std::cell::OnceCell;
+use std::sync::Arc;
+
 use crate::conditional::{Kept, Macros, Preprocessor, split_name};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,13 +38,34 @@ pub struct Statement<'a> {
     pub text: String,
     pub kept: Kept,
     /// The number and text of its first line.
-    pub first: (u64, &'a str),
+    first: (u64, &'a str),
+    quoted: OnceCell<Arc<str>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Line {
+    pub number: u64,
+    pub text: Arc<str>,
+    /// No undecided `#if` stands around it.
+    pub is_sure: bool,
+}
+
+impl Statement<'_> {
+    /// Its text is shared, since one line may name any number of variables.
+    pub fn line(&self) -> Line {
+        /// The standard's limit.
+        const MOST_BYTES: usize = 10_000;
+        let (number, text) = self.first;
+        let text = self.quoted.get_or_init(|| text[..text.floor_char_boundary(MOST_BYTES)].into()).clone();
+        Line { number, text, is_sure: self.kept == Kept::Yes }
+    }
 }
 
 /// Calls `visit` for each statement that the preprocessor may keep.
 pub fn read<'a>(source: &'a str, form: Form, macros: Macros, mut visit: impl FnMut(&Statement<'a>)) {
     let mut preprocessor = Preprocessor::new(macros);
-    let mut current = Statement { kind: Kind::Code, text: String::new(), kept: Kept::Yes, first: (0, "") };
+    let mut current =
+        Statement { kind: Kind::Code, text: String::new(), kept: Kept::Yes, first: (0, ""), quoted: OnceCell::new() };
     let (mut goes_on, mut quote) = (false, None);
     let mut lines = (1..).zip(source.lines());
     while let Some((number, line)) = lines.next() {
@@ -67,6 +91,7 @@ pub fn read<'a>(source: &'a str, form: Form, macros: Macros, mut visit: impl FnM
         } else {
             visit(&current);
             current.text.clear();
+            current.quoted.take();
             (current.kind, current.kept, current.first, quote) = (kind, kept, (number, line), None);
         }
         append_code(&mut current.text, body, &mut quote);

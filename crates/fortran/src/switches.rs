@@ -72,7 +72,10 @@ impl Switches {
     }
 
     pub fn macros(&self) -> Macros {
-        let mut macros = Macros { complete: self.options.is_some(), ..Macros::default() };
+        let shows_all = |options: &Options| {
+            !options.flags.iter().any(|flag| flag.starts_with('@') || flag == "-include" || flag == "-imacros")
+        };
+        let mut macros = Macros { complete: self.options.as_deref().is_some_and(shows_all), ..Macros::default() };
         let mut set = |name: &str, state| _ = macros.named.insert(name.into(), state);
         let marks = [
             ("_CRAYFTN", Family::Cray),
@@ -105,7 +108,9 @@ impl Switches {
             if self.may_offload(Model::Omp) || is_host_only { Macro::Defined(None) } else { Macro::Undefined },
         );
         if let Some(options) = &self.options {
-            for definition in options.values("-D") {
+            let passed_on =
+                options.flags.iter().filter_map(|flag| flag.strip_prefix("-Wp,")).flat_map(|it| it.split(','));
+            for definition in options.values("-D").chain(passed_on.filter_map(|flag| flag.strip_prefix("-D"))) {
                 let (name, value) = definition.split_once('=').unwrap_or((definition, "1"));
                 set(name, Macro::Defined(value.parse().ok()));
             }
@@ -135,7 +140,8 @@ fn switch(compiler: &Compiler, options: &Options, model: Model) -> Switch {
     };
     let starts = |start: &str| options.flags.iter().any(|flag| flag.starts_with(start));
     match (compiler.family, model) {
-        _ if starts("@") => Switch::Unknown,
+        // More flags come from a file that could not be read, or that configures the driver.
+        _ if starts("@") || starts("--config") || starts("-specs") => Switch::Unknown,
         (Family::Cray, _) => {
             let (on, off, alias) =
                 if model == Model::Acc { ("-hacc", "-hnoacc", "-fopenacc") } else { ("-homp", "-hnoomp", "-fopenmp") };
@@ -155,7 +161,8 @@ fn switch(compiler: &Compiler, options: &Options, model: Model) -> Switch {
         (Family::Llvm, Model::Omp) if !has_host_openmp(options) => Switch::Wants("-fopenmp --offload-arch=GPU"),
         // Cray's wrapper adds the target of the loaded accelerator module.
         (Family::Llvm, Model::Omp) => either(
-            compiler.is_cray_wrapper || starts("--offload-arch") || starts("-fopenmp-targets"),
+            compiler.is_cray_wrapper
+                || ["--offload-arch", "--offload-targets", "-fopenmp-targets"].into_iter().any(starts),
             "--offload-arch=GPU",
         ),
         (Family::Intel, Model::Omp) => either(starts("-fopenmp-targets"), "-fiopenmp -fopenmp-targets=spir64"),

@@ -10,7 +10,8 @@ use hpcdoctor_compile::{Compilation, Compilers, Place, Text};
 use hpcdoctor_model::Evidence;
 use rayon::prelude::*;
 
-use crate::outline::{Line, Outline};
+use crate::outline::Outline;
+use crate::statements::Line;
 use crate::switches::Switches;
 
 /// More places than this add nothing to a finding.
@@ -82,7 +83,7 @@ impl Unit {
     }
 
     pub fn cite(&self, line: &Line) -> Evidence {
-        Evidence::quote(&self.path, line.number, &line.text)
+        Evidence::quote(&self.path, line.number, &*line.text)
     }
 
     pub fn cite_command(&self, word: &str) -> Option<Evidence> {

@@ -78,6 +78,9 @@ fn unified_shared_memory_needs_xnack_on_amd_gpus() {
     let fix = &alone("a.f90", UNIFIED, "HSA_XNACK=0", "--gpu gfx90a").checked_fixes(rule)[0];
     assert_eq!(alone("a.f90", UNIFIED, &format!("{fix};"), "--gpu gfx90a").rules("warning"), NOTHING);
     assert_eq!(alone("a.f90", UNIFIED, "", "--gpu sm_90").rules("warning"), NOTHING);
+    for gpu in ["--gpu gfx90a:xnack+", "--gpu gfx1100"] {
+        assert_eq!(alone("a.f90", UNIFIED, "", gpu).rules("warning"), NOTHING);
+    }
     assert!(alone("a.f90", UNIFIED, "", "").json()["unchecked"].to_string().contains("XNACK"));
     let built_for = |target| {
         compiled(UNIFIED, &format!("amdflang -fopenmp --offload-arch={target}"), "HSA_XNACK=1", "").rules("warning")
@@ -117,6 +120,9 @@ fn each_compiler_has_its_own_switch() {
         (target, "ftn -h noacc,omp", None),
         (&both, "ftn -fopenmp", None),
         (LOOPS, "nvfortran -acc=gpu", None),
+        (target, "flang -fopenmp --offload-targets=amdgcn-amd-amdhsa", None),
+        ("#ifndef CPU\n!$acc kernels\n#endif\nend\n", "gfortran -Wp,-DCPU", None),
+        ("#ifndef _LP64\n!$acc kernels\n#endif\nend\n", "gfortran", None),
         ("!$omp parallel\n!$omp end parallel\nend\n", "gfortran", None),
         ("#ifdef _OPENACC\n!$acc kernels\n#endif\nend\n", "gfortran", None),
     ] {
@@ -141,6 +147,7 @@ fn cces_debug_flags_and_defaults() {
     for flags in ["-g", "-G0", "-O2 -G 1"] {
         assert_eq!(with(flags).rules("warning"), ["compiler/cce-debug-changes-offload"], "{flags}");
     }
+    assert_eq!(with("-g -O2,ipa1").rules("warning"), NOTHING);
     assert_eq!(with("-e D").rules("warning"), ["compiler/cce-debug-checks-in-kernels"]);
     assert_eq!(
         (with("-G2 -em").rules("warning"), with("-G2").rules("note")),
@@ -175,4 +182,28 @@ fn a_module_file_must_come_from_the_same_compiler() {
         assert_eq!(errors("mpif90"), [FOREIGN_MODULE]);
     }
     assert_eq!(compiled("end\n", &format!("gfortran {include}"), "", "").rules("error"), NOTHING);
+}
+
+#[test]
+fn a_text_file_named_mod_is_no_leftover() {
+    let lab = Lab::new();
+    lab.write("b/CMakeCache.txt", "CMAKE_Fortran_COMPILER:FILEPATH=/usr/bin/gfortran\n");
+    lab.write("b/potential.mod", "pair_style sw\n");
+    assert_eq!(check(&lab, "", "b").rules("warning"), NOTHING);
+    lab.write("b/kinds.mod", "\r\0\0\0\x01\0\0\0k820309");
+    assert_eq!(check(&lab, "", "b").rules("warning"), [FOREIGN_MODULE]);
+}
+
+#[test]
+fn a_line_that_names_many_arrays_is_not_copied_for_each() {
+    let names = Vec::from_iter((0..100_000).map(|number| format!("a{number}"))).join(",");
+    let source = format!("module m\nallocatable {names}\n!$acc declare create({names})\nend\n");
+    assert_eq!(alone("m.f90", &source, &format!("ulimit -v 1000000; {CCE_16}"), "").rules("warning"), [DECLARE_CREATE]);
+}
+
+#[test]
+fn the_manuals_example_holds() {
+    let site = hpcdoctor_lab::Site::new();
+    site.write("fields.f90", "module fields\n  real, allocatable :: q(:,:)\n  !$acc declare create(q)\nend module\n");
+    hpcdoctor_lab::follow_manual("fortran.md", |script| site.run(script));
 }
