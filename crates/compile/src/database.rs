@@ -33,7 +33,7 @@ pub fn read(fs: &Fs, text: &Arc<Text>, steps: &mut Steps) -> Result<()> {
     loop {
         rest = rest.trim_start_matches(|c: char| c == ',' || c.is_ascii_whitespace());
         if rest.starts_with(']') {
-            return Ok(());
+            return steps.within_limit();
         }
         let mut entries = serde_json::Deserializer::from_str(rest).into_iter::<Entry>();
         let entry = entries.next().and_then(Result::ok).ok_or_else(|| {

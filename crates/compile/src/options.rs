@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::normal;
+use crate::paths::file_name;
 
 /// A command without its inputs and outputs, so that thousands of compilations share one.
 #[derive(Clone, Debug, Default)]
@@ -15,7 +16,7 @@ pub struct Options {
 
 impl Options {
     pub fn name(&self) -> &str {
-        self.program.rsplit('/').next().unwrap_or_default()
+        file_name(&self.program)
     }
 
     pub fn has(&self, flag: &str) -> bool {
@@ -56,32 +57,51 @@ impl Options {
     }
 
     /// The GPUs that the flags name, as `gfx90a:xnack+`, `sm_80`, or `compute_80` for PTX; each with its spelling.
+    /// None if the flags leave some to the compiler, as `native`, `all` and `amdgcnspirv` do.
     pub fn gpu_targets(&self) -> Vec<(String, &str)> {
-        let mut targets = Vec::new();
-        let lists = ["--offload-arch", "--amdgpu-target", "--cuda-gpu-arch", "-march", "-foffload-options=-march"];
-        for word in lists.iter().flat_map(|flag| self.values(flag)).flat_map(|list| list.split(',')) {
-            targets.extend((word.starts_with("gfx") || word.starts_with("sm_")).then(|| (word.to_owned(), word)));
+        let items = |flags: &'static [&str]| {
+            let lists = flags.iter().flat_map(|flag| self.values(flag));
+            lists.flat_map(|list| list.split([',', '[', ']', '"'])).filter(|item| !item.is_empty())
+        };
+        let is_gpu = |word: &&str| ["gfx", "sm_", "compute_"].iter().any(|start| word.starts_with(start));
+        // The driver compiles PTX for later GPUs.
+        let with_ptx = |word: &str| {
+            let ptx = word.strip_prefix("sm_").map(|number| format!("compute_{number}"));
+            [word.to_owned()].into_iter().chain(ptx)
+        };
+        let of_clang = Vec::from_iter(items(&["--offload-arch", "--amdgpu-target", "--cuda-gpu-arch"]));
+        // With `-code`, nvcc's `-arch` only names the PTX on the way.
+        let codes = Vec::from_iter(items(&["-code", "--gpu-code"]));
+        let of_nvcc = Vec::from_iter(items(&["-arch", "--gpu-architecture"]).filter(|_| codes.is_empty()));
+        let of_nvhpc = Vec::from_iter(items(&["-gpu"]).filter(|item| item.starts_with("cc")));
+        let is_numbered = |item: &&str| item[2..].parse::<u32>().is_ok();
+        if !of_clang.iter().chain(&of_nvcc).all(is_gpu) || !of_nvhpc.iter().all(is_numbered) {
+            return Vec::new();
         }
-        // nvcc's short form also keeps PTX, which the driver compiles for later GPUs.
-        let is_short_form = self.values("-code").chain(self.values("--gpu-code")).next().is_none();
-        for word in self.values("-arch").chain(self.values("--gpu-architecture")).filter(|_| is_short_form) {
-            targets.extend(word.starts_with("sm_").then(|| (word.to_owned(), word)));
-            let number = word.strip_prefix("sm_").or(word.strip_prefix("compute_"));
-            targets.extend(number.map(|number| (format!("compute_{number}"), word)));
+
+        let mut targets = Vec::new();
+        let is_for_directives = self.flags.iter().any(|flag| flag.starts_with("-fopenmp"))
+            && !self.flags.iter().any(|flag| flag.contains("cuda"));
+        let clang_keeps_ptx = !is_for_directives && !self.has("--no-cuda-include-ptx=all");
+        for word in of_clang {
+            targets.extend(with_ptx(word).take(1 + usize::from(clang_keeps_ptx)).map(|target| (target, word)));
+        }
+        for word in of_nvcc {
+            targets.extend(with_ptx(word).map(|target| (target, word)));
+        }
+        for word in of_nvhpc {
+            targets.extend(with_ptx(&word.replacen("cc", "sm_", 1)).map(|target| (target, word)));
+        }
+        // Alone for Clang, and inside `-foffload=` or `-foffload-options=` for GCC, whose NVIDIA code is all PTX.
+        for flag in self.flags.iter().filter(|flag| !flag.starts_with("-I") && !flag.starts_with("-D")) {
+            let Some((before, word)) = flag.split_once("-march=").filter(|(_, word)| is_gpu(word)) else { continue };
+            let word = word.split(' ').next().unwrap_or(word);
+            targets.extend(with_ptx(word).take(1 + usize::from(!before.is_empty())).map(|target| (target, word)));
         }
         let pairs = self.values("-gencode").chain(self.values("--generate-code"));
-        let codes = pairs
-            .filter_map(|pair| Some(pair.split_once("code=")?.1))
-            .chain(self.values("-code"))
-            .chain(self.values("--gpu-code"));
-        for word in codes.flat_map(|list| list.split([',', '[', ']', '"'])) {
-            targets.extend((word.starts_with("sm_") || word.starts_with("compute_")).then(|| (word.to_owned(), word)));
-        }
-        for word in self.values("-gpu").flat_map(|list| list.split(',')) {
-            let number = word.strip_prefix("cc").filter(|number| number.parse::<u32>().is_ok());
-            targets
-                .extend(number.into_iter().flat_map(|n| [(format!("sm_{n}"), word), (format!("compute_{n}"), word)]));
-        }
+        let generated =
+            pairs.filter_map(|pair| pair.split_once("code=")).flat_map(|(_, list)| list.split([',', '[', ']', '"']));
+        targets.extend(generated.chain(codes).filter(is_gpu).map(|word| (word.to_owned(), word)));
         targets
     }
 }

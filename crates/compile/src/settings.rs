@@ -1,5 +1,6 @@
 //! Named values that a build system has saved.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use hpcdoctor_model::Evidence;
@@ -42,24 +43,30 @@ impl Settings {
 
     /// The one-line `set(NAME value)` commands of a CMake script. `${NAME}` is its own earlier value.
     pub fn from_cmake(text: &Arc<Text>) -> Self {
-        let mut settings = Self::default();
+        let (mut settings, mut positions) = (Vec::<Setting>::new(), HashMap::new());
         for line in text.content.lines() {
             let Some((command, rest)) = line.split_once('(') else { continue };
             if command.trim().eq_ignore_ascii_case("set")
                 && let Some((arguments, _)) = rest.rsplit_once(')')
                 && let [name, value, ..] = &crate::words(arguments)[..]
             {
-                let value = value.replacen(&format!("${{{name}}}"), settings.value(name).unwrap_or_default(), 1);
-                settings.0.retain(|old| old.name != **name);
-                settings.0.push(Setting {
-                    name: name.to_string(),
-                    kind: String::new(),
-                    value,
-                    place: text.place(line),
-                });
+                let position = *positions.entry(name.to_string()).or_insert(settings.len());
+                if position == settings.len() {
+                    let (kind, value) = Default::default();
+                    settings.push(Setting { name: name.to_string(), kind, value, place: text.place(line) });
+                }
+                let setting = &mut settings[position];
+                setting.place = text.place(line);
+                match value.split_once(&format!("${{{name}}}")) {
+                    Some((before, after)) => {
+                        setting.value.insert_str(0, before);
+                        setting.value += after;
+                    }
+                    None => setting.value = value.to_string(),
+                }
             }
         }
-        settings
+        Self(settings)
     }
 
     /// `NAME='value'`, as in `config.log`, and `NAME=value; export NAME`, as Spack writes it.

@@ -100,7 +100,8 @@ fn sides(compile: &Compile) -> Vec<Compile> {
         ["--offload-arch", "--amdgpu-target", "--cuda-gpu-arch"].iter().any(|name| flag.starts_with(name))
     };
     let for_one = |(gpu, _): (String, &str)| compile.without(names_gpu).with(flag(&format!("--offload-arch={gpu}")));
-    let mut sides: Vec<Compile> = options.gpu_targets().into_iter().map(for_one).collect();
+    let mut sides: Vec<Compile> =
+        options.gpu_targets().into_iter().filter(|(gpu, word)| gpu == word).map(for_one).collect();
     if sides.is_empty() {
         sides.push(compile.clone());
     }

@@ -13,6 +13,8 @@ use crate::build::Build;
 
 const ARCHITECTURE_LISTS: [&str; 4] =
     ["CMAKE_HIP_ARCHITECTURES", "GPU_TARGETS", "AMDGPU_TARGETS", "CMAKE_CUDA_ARCHITECTURES"];
+/// Of distinct lists of GPUs, and of the GPUs in one. Each is compared with each.
+const MOST_CLAIMS: usize = 64;
 /// How many objects are opened to learn what a compiler chose by itself.
 const MOST_INSPECTED: usize = 8;
 
@@ -51,9 +53,10 @@ impl Claims {
         let mut targets: Vec<Target> = names.into_iter().map(|name| Target::parse(&name)).collect();
         targets.sort();
         targets.dedup();
+        let is_full = self.0.len() == MOST_CLAIMS;
         match self.0.iter_mut().find(|claim| claim.targets == targets) {
             Some(claim) => claim.is_compiled |= is_compiled,
-            None if targets.is_empty() => {}
+            None if targets.is_empty() || targets.len() > MOST_CLAIMS || is_full => {}
             None => self.0.push(Claim { targets, is_compiled, evidence: cite() }),
         }
     }

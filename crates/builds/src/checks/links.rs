@@ -11,22 +11,15 @@ use hpcdoctor_model::{Confidence, Evidence, Facts, Finding, Fix, Report, Severit
 use crate::build::Build;
 
 const MOST_CITED: usize = 4;
+const TAKE_A_FILE: [&str; 7] = ["-Xlinker", "-Xoffload-linker", "-L", "-l", "-I", "-rpath", "-Xcompiler"];
 const LINKER_FLAGS: [&str; 3] = ["CMAKE_EXE_LINKER_FLAGS", "CMAKE_SHARED_LINKER_FLAGS", "CMAKE_MODULE_LINKER_FLAGS"];
 
 pub fn check(scene: &Scene, build: &Build, report: &mut Report) {
     // A bad flag in the cache stops CMake at its compiler test, before it has written any link line.
     let expected: Vec<Link> = build.configured().iter().filter_map(|it| it.link(&build.folder)).collect();
     let written = &build.steps.links;
-    objects_as_source(
-        scene,
-        build,
-        if written.is_empty() || !build.spack.0.is_empty() {
-            [written, &expected[..]].concat()
-        } else {
-            written.clone()
-        },
-        report,
-    );
+    let expected = expected.iter().filter(|_| written.is_empty() || !build.spack.0.is_empty());
+    objects_as_source(scene, build, written.iter().chain(expected).collect(), report);
     relocatable_device_code(scene, build, report);
     if written.is_empty() && !build.steps.compilations.is_empty() && build.steps.archives.is_empty() {
         report.leave_unchecked(
@@ -46,6 +39,8 @@ fn language_of_objects(flags: &[String]) -> Option<(String, &str, &str)> {
             Some(language @ ("hip" | "cuda" | "c" | "c++" | "f95" | "f95-cpp-input" | "none")) => {
                 in_force = Some((word.clone(), language))
             }
+            // The value of another flag is no input of the driver's.
+            _ if index > 0 && TAKE_A_FILE.contains(&&*flags[index - 1]) => {}
             _ if is_object(word) => {
                 let is_language = |language: &str| {
                     ["hip", "cu", "cuda", "c", "c++"].contains(&language)
@@ -62,9 +57,9 @@ fn language_of_objects(flags: &[String]) -> Option<(String, &str, &str)> {
     None
 }
 
-fn objects_as_source(scene: &Scene, build: &Build, links: Vec<Link>, report: &mut Report) {
+fn objects_as_source(scene: &Scene, build: &Build, links: Vec<&Link>, report: &mut Report) {
     // Kokkos's nvcc_wrapper drops the flag when it links.
-    let judged = links.iter().filter(|link| link.options.name() != "nvcc_wrapper");
+    let judged = links.into_iter().filter(|link| link.options.name() != "nvcc_wrapper");
     let faulty: Vec<_> = judged.filter_map(|link| Some((link, language_of_objects(&link.options.flags)?))).collect();
     let Some((first, (flag, language, _))) = faulty.first() else { return };
     let mut finding = scene

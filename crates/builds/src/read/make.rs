@@ -1,213 +1,167 @@
-//! The commands of a makefile. Make itself is never run, since even `make -n` runs `$(shell …)`.
+//! The commands that Make would run. It is never asked, since even `make -n` runs `$(shell …)`.
 
-use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::collections::VecDeque;
+use std::path::Path;
 use std::sync::Arc;
 
+use anyhow::Result;
+use foldhash::{HashMap, HashSet};
 use hpcdoctor_check::Scene;
 use hpcdoctor_compile::{Place, Steps, Text};
 
-use super::make_variables::{Automatic, Variables, stem};
+use super::make_variables::{Automatic, UNKNOWN, stem};
+use super::makefile::{Makefile, Rule};
 
-const MOST_INCLUDED_FILES: usize = 200;
+/// CMake also offers each source preprocessed and as assembly, and Automake for Windows.
+const ON_REQUEST: [&str; 3] = [".i", ".s", ".obj"];
+/// What a look for a file is taken to cost, in the budget's bytes.
+const WORK_OF_A_LOOK: usize = 256;
 
-struct Rule {
-    targets: String,
-    /// `None` where they cannot be known.
-    prerequisites: Option<String>,
-    recipe: Vec<(String, Place)>,
-}
-
-struct Reader<'a> {
-    scene: &'a Scene,
-    top: &'a Path,
-    variables: Variables<'a>,
-    rules: Vec<Rule>,
-    /// Whether each open conditional holds, and whether an earlier branch did; `None` if not known.
-    conditions: Vec<(Option<bool>, Option<bool>)>,
-    seen: HashSet<PathBuf>,
-    /// Every file read, in which to find where a flag was set.
-    files: Option<Arc<Place>>,
+#[derive(Clone, Copy, PartialEq)]
+pub enum Goal {
+    /// What `make` builds with no arguments.
+    Default,
+    /// Every target that has a recipe of its own.
+    Explicit,
 }
 
 /// Files are read from `top`, and commands are taken to run in `home`. Gives the commands that cannot be known.
-pub fn read(scene: &Scene, text: &Arc<Text>, top: &Path, home: &Path, infers: bool, steps: &mut Steps) -> Vec<Place> {
-    let (rules, conditions, seen, files) = Default::default();
-    let mut reader = Reader { scene, top, variables: Variables::new(scene, top), rules, conditions, seen, files };
-    reader.file(text);
-    let (patterns, explicit): (Vec<&Rule>, Vec<&Rule>) =
-        reader.rules.iter().partition(|rule| rule.targets.contains('%'));
+pub fn read(
+    scene: &Scene,
+    text: &Arc<Text>,
+    top: &Path,
+    home: &Path,
+    goal: Goal,
+    steps: &mut Steps,
+) -> Result<Vec<Place>> {
+    let makefile = Makefile::read(scene, text, top)?;
+    let graph = Graph::of(scene, top, &makefile)?;
     let mut unknown = Vec::new();
-    let mut run = |rule: &Rule, target: &str, prerequisites: Option<&str>| {
+    for Job { rule, target, prerequisites } in graph.jobs(goal)? {
         for (line, place) in rule.recipe.iter().filter(|(line, _)| !line.starts_with("@$(CMAKE_COMMAND)")) {
-            let place = reader.files.iter().fold(place.clone(), |place, files| place.or(files.clone()));
-            let prerequisites = prerequisites.or((!line.contains("$^") && !line.contains("$<")).then_some(""));
-            match prerequisites
-                .and_then(|prerequisites| reader.variables.expand(line, Automatic { target, prerequisites }))
-            {
-                Some(command) => steps.add_line(&scene.fs, &without_banner(&command), home, &place),
-                None if line.contains("-o ") => unknown.push(place),
-                None => {}
-            }
-        }
-    };
-    let mut made = HashSet::new();
-    for rule in explicit.iter().filter(|rule| !rule.recipe.is_empty()) {
-        // CMake also offers each source preprocessed and as assembly, on request.
-        for target in
-            rule.targets.split_whitespace().filter(|target| !target.ends_with(".i") && !target.ends_with(".s"))
-        {
-            made.insert(target);
-            run(rule, target, rule.prerequisites.as_deref());
-        }
-    }
-    let needed = explicit
-        .iter()
-        .filter(|_| infers)
-        .flat_map(|rule| rule.prerequisites.iter().flat_map(|list| list.split_whitespace()));
-    for target in needed.filter(|target| made.insert(target)) {
-        let applies = |rule: &&Rule| {
-            let source = rule.prerequisites.as_ref()?.replace('%', stem(rule.targets.trim(), target)?);
-            scene.fs.exists(&top.join(source.split_whitespace().next()?)).then_some(source)
-        };
-        if let Some((rule, source)) = patterns.iter().find_map(|rule| Some((rule, applies(rule)?))) {
-            run(rule, target, Some(&source));
-        }
-    }
-    unknown
-}
-
-/// Drops Make's prefixes, and the `@echo "  CCLD  " app;` of quiet rules.
-fn without_banner(command: &str) -> String {
-    let command = command.trim_start_matches([' ', '\t', '@', '-', '+']);
-    command.strip_prefix("echo ").and_then(|rest| rest.split_once(';')).map_or(command, |(_, rest)| rest).into()
-}
-
-/// Lines with their continuations.
-fn logical_lines(content: &str) -> impl Iterator<Item = &str> {
-    let mut previous = ' ';
-    content.split(move |c| std::mem::replace(&mut previous, c) != '\\' && c == '\n')
-}
-
-/// The first `:` or `=` outside `$(…)`.
-fn separator(line: &str) -> Option<usize> {
-    let mut depth = 0;
-    line.bytes().position(|b| {
-        depth += i32::from(matches!(b, b'(' | b'{')) - i32::from(matches!(b, b')' | b'}'));
-        depth == 0 && matches!(b, b':' | b'=')
-    })
-}
-
-impl Reader<'_> {
-    fn expand(&self, text: &str) -> Option<String> {
-        self.variables.expand(text, Automatic::default())
-    }
-
-    fn is_live(&self) -> Option<bool> {
-        let holds = || self.conditions.iter().map(|(holds, _)| *holds);
-        if holds().any(|holds| holds == Some(false)) {
-            Some(false)
-        } else {
-            holds().all(|holds| holds.is_some()).then_some(true)
-        }
-    }
-
-    fn file(&mut self, text: &Arc<Text>) {
-        self.files = Some(self.files.take().into_iter().fold(text.whole(), Place::or).into());
-        let (mut lines, mut in_rule) = (logical_lines(&text.content), false);
-        while let Some(written) = lines.next() {
-            let joined = written.replace("\\\n", " ");
-            if let Some(command) = joined.strip_prefix('\t').filter(|_| in_rule) {
-                let is_live = self.is_live() == Some(true);
-                self.rules
-                    .last_mut()
-                    .filter(|_| is_live)
-                    .into_iter()
-                    .for_each(|rule| rule.recipe.push((command.into(), text.place(written))));
-                continue;
-            }
-            let line = joined.split('#').next().unwrap_or_default().trim();
-            let (word, rest) = line.split_once([' ', '\t']).map_or((line, ""), |(word, rest)| (word, rest.trim()));
-            match word {
-                "" => {}
-                "ifdef" | "ifndef" | "ifeq" | "ifneq" if self.conditions.len() < 100 => {
-                    self.conditions.push((self.test(word, rest), Some(false)))
-                }
-                "else" => {
-                    let now = rest.split_once(' ').map_or(Some(true), |(word, rest)| self.test(word, rest));
-                    if let Some((holds, earlier)) = self.conditions.last_mut() {
-                        *earlier = if *earlier == Some(false) { *holds } else { *earlier };
-                        *holds = earlier.and_then(|was_taken| if was_taken { Some(false) } else { now });
-                    }
-                }
-                "endif" => _ = self.conditions.pop(),
-                "define" => {
-                    self.variables.assign(rest.trim_end_matches([' ', ':', '=']), "", None);
-                    lines.find(|line| line.trim_start().starts_with("endef"));
-                }
-                _ if self.is_live() == Some(false) => {}
-                "include" | "-include" | "sinclude" => self.include(rest),
-                "export" | "override" => in_rule = self.statement(rest),
-                _ => in_rule = self.statement(line),
+            let place = place.clone().or(makefile.files.clone());
+            let command = makefile.variables.expand(line, Automatic { target: &target, prerequisites: &prerequisites });
+            let command = without_substitutions(command.trim_start_matches([' ', '\t', '@', '-', '+']));
+            makefile.variables.budget.check()?;
+            // An unknown part of a word is a path or a flag's value. An unknown word may be any flags.
+            if !makefile.stops && !command.split_whitespace().any(|word| word.starts_with(UNKNOWN)) {
+                steps.add_line(&scene.fs, &command, home, &place);
+                steps.within_limit()?;
+            } else if line.contains("-o ") || command.contains(" -o ") || command.contains(" -c ") {
+                unknown.push(place);
             }
         }
     }
+    Ok(unknown)
+}
 
-    fn test(&self, word: &str, operands: &str) -> Option<bool> {
-        let holds = if word.ends_with("def") {
-            !self.expand(&format!("$({operands})"))?.is_empty()
-        } else {
-            let (left, right) = operands.trim().strip_prefix('(')?.strip_suffix(')')?.rsplit_once(',')?;
-            self.expand(left)?.trim() == self.expand(right)?.trim()
-        };
-        Some(holds != word.starts_with("ifn"))
-    }
+/// What the shell would put in for backquotes and `$(…)` is unknown, but for Automake's way to find a source.
+fn without_substitutions(command: &str) -> String {
+    let replaced = command.split('`').enumerate().map(|(index, part)| match part.split_once("' || echo '") {
+        _ if index % 2 == 0 => part,
+        Some((test, folder)) if test.starts_with("test -f '") => folder.trim_end_matches('\''),
+        _ => UNKNOWN,
+    });
+    replaced.collect::<String>().replace("$(", &format!("{UNKNOWN}("))
+}
 
-    fn include(&mut self, list: &str) {
-        // Lists of headers are large and set nothing.
-        let is_wanted = |name: &&str| {
-            ![".d", ".Po", ".Plo", "depend.make", "progress.make"].iter().any(|ending| name.ends_with(ending))
-        };
-        for name in self.expand(list).unwrap_or_default().split_whitespace().filter(is_wanted) {
-            let path = self.top.join(name);
-            if self.seen.len() < MOST_INCLUDED_FILES
-                && self.seen.insert(path.clone())
-                && let Ok(text) = Text::read(&self.scene.fs, &path)
-            {
-                self.file(&text);
+/// A recipe, for one target.
+struct Job<'a> {
+    rule: &'a Rule,
+    target: String,
+    prerequisites: String,
+}
+
+struct Graph<'a> {
+    scene: &'a Scene,
+    top: &'a Path,
+    makefile: &'a Makefile<'a>,
+    /// In the order of the file.
+    targets: Vec<&'a str>,
+    /// For each target, the rule with its recipe comes first.
+    explicit: HashMap<&'a str, Vec<&'a Rule>>,
+    patterns: Vec<&'a Rule>,
+    search_path: String,
+}
+
+impl<'a> Graph<'a> {
+    fn of(scene: &'a Scene, top: &'a Path, makefile: &'a Makefile<'a>) -> Result<Self> {
+        let (patterns, others): (Vec<&Rule>, Vec<_>) = makefile.rules.iter().partition(|it| it.targets.contains('%'));
+        let (mut targets, mut explicit) = (Vec::new(), HashMap::<_, Vec<_>>::default());
+        for rule in others {
+            makefile.variables.budget.hold(0, rule.targets.split_whitespace().count() * size_of::<Job>() * 2);
+            makefile.variables.budget.check()?;
+            for target in rule.targets.split_whitespace() {
+                let rules = explicit.entry(target).or_default();
+                targets.extend(rules.is_empty().then_some(target));
+                rules.push(rule);
             }
         }
+        explicit.values_mut().for_each(|rules| rules.sort_by_key(|rule| rule.recipe.is_empty()));
+        Ok(Self { scene, top, makefile, targets, explicit, patterns, search_path: makefile.expand("$(VPATH)") })
     }
 
-    /// An assignment or the head of a rule. Says whether a recipe may follow.
-    fn statement(&mut self, line: &str) -> bool {
-        let Some(at) = separator(line) else { return false };
-        let after = line[at..].trim_start_matches(':');
-        if let Some(value) = after.strip_prefix('=') {
-            let left = line[..line.len() - after.len()].trim_end();
-            let name = left.trim_end_matches([':', '+', '?', '!']);
-            let value = Some(value.trim_start()).filter(|_| self.is_live() == Some(true));
-            self.variables.assign(name.trim_end(), &left[name.len()..], value);
-            return false;
+    fn jobs(&self, goal: Goal) -> Result<Vec<Job<'a>>> {
+        let named = self.makefile.expand("$(.DEFAULT_GOAL)");
+        let first = self.targets.iter().copied().find(|target| !target.starts_with('.') || target.contains('/'));
+        let default = named.split_whitespace().find(|name| *name != UNKNOWN).or(first);
+        let all = || self.targets.iter().copied().filter(|target| !ON_REQUEST.iter().any(|end| target.ends_with(end)));
+        if goal == Goal::Explicit {
+            return self.jobs_for(all(), false);
         }
-        // A value for some targets only.
-        if let Some(equals) = separator(after).filter(|&at| after[at..].trim_start_matches(':').starts_with('=')) {
-            self.variables.assign(after[..equals].trim_matches([' ', '+', '?']), "", None);
-            return false;
+        let jobs = self.jobs_for(default.into_iter(), true)?;
+        // A first target that only prints help, or calls Make again, says nothing of what gets built.
+        let mut lines = jobs.iter().flat_map(|job| &job.rule.recipe).map(|(line, _)| line);
+        let is_recursive = lines.clone().any(|line| line.contains("$(MAKE)") || line.contains("${MAKE}"));
+        let only_prints = lines.all(|line| line.trim_start_matches(['@', ' ']).starts_with("echo"));
+        if is_recursive || only_prints { self.jobs_for(all(), true) } else { Ok(jobs) }
+    }
+
+    fn jobs_for<'g>(&self, goals: impl Iterator<Item = &'g str>, infers: bool) -> Result<Vec<Job<'a>>> {
+        let budget = &self.makefile.variables.budget;
+        let mut waiting = VecDeque::from_iter(goals.map(String::from));
+        let (mut seen, mut jobs) = (HashSet::from_iter(waiting.iter().cloned()), Vec::new());
+        while let Some(target) = waiting.pop_front() {
+            let rules = self.explicit.get(&*target).map_or(&[][..], Vec::as_slice);
+            let mut lists = Vec::from_iter(rules.iter().map(|rule| prerequisites(rule, &target)));
+            let own = rules.first().copied().filter(|rule| !rule.recipe.is_empty());
+            let inferred = if own.is_none() && infers { self.infer(&target) } else { None };
+            let rule = own.or(inferred.as_ref().map(|(rule, _)| *rule));
+            lists.splice(..0, inferred.map(|(_, sources)| sources));
+            let prerequisites = lists.join(" ");
+            budget.hold(0, prerequisites.len());
+            budget.check()?;
+            for name in prerequisites.split_whitespace().filter(|name| infers && seen.insert(name.to_string())) {
+                budget.hold(0, size_of::<Job>() * 2);
+                waiting.push_back(name.into());
+            }
+            jobs.extend(rule.map(|rule| Job { rule, target, prerequisites }));
         }
-        let targets = self.expand(&line[..at]).unwrap_or_default();
-        let prerequisites =
-            self.expand(after.split(['|', ';']).next().unwrap_or_default()).filter(|list| !list.contains(':'));
-        let suffixes = targets
-            .trim()
-            .strip_prefix('.')
-            .and_then(|both| both.split_once('.'))
-            .filter(|(from, to)| !from.is_empty() && !to.contains(['/', ' ']));
-        let (targets, prerequisites) = match suffixes {
-            Some((from, to)) => (format!("%.{to}"), Some(format!("%.{from}"))),
-            None => (targets, prerequisites),
-        };
-        self.rules.push(Rule { targets, prerequisites, recipe: Vec::new() });
-        true
+        Ok(jobs)
+    }
+
+    /// The first pattern rule whose source is there or is made, and its prerequisites.
+    fn infer(&self, target: &str) -> Option<(&'a Rule, String)> {
+        let budget = &self.makefile.variables.budget;
+        self.patterns.iter().take_while(|_| budget.allows(0, 0)).filter(|rule| !rule.recipe.is_empty()).find_map(
+            |rule| {
+                let list = rule.prerequisites.replace('%', stem(&rule.targets, target)?);
+                let source = list.split_whitespace().next()?;
+                let folders = self.search_path.split([':', ' ']).filter(|it| !it.is_empty()).map(|it| format!("{it}/"));
+                let mut folders =
+                    [String::new()].into_iter().chain(folders).take_while(|_| budget.allows(0, WORK_OF_A_LOOK));
+                let is_made = self.explicit.contains_key(source);
+                let folder = folders.find(|it| self.scene.fs.exists(&self.top.join(format!("{it}{source}"))));
+                Some((*rule, folder.or(is_made.then(String::new))? + list.trim_start()))
+            },
+        )
+    }
+}
+
+/// Those of a static pattern rule, `a.o b.o: %.o: %.c`, depend on the target.
+fn prerequisites(rule: &Rule, target: &str) -> String {
+    match rule.prerequisites.split_once(':') {
+        Some((pattern, list)) => list.replace('%', stem(pattern.trim(), target).unwrap_or(UNKNOWN)),
+        None => rule.prerequisites.clone(),
     }
 }

@@ -1,20 +1,23 @@
 //! Finds the files of a build and tells them apart.
 
+mod budget;
 pub mod config_log;
 mod make;
 mod make_variables;
+mod makefile;
 mod ninja;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use hpcdoctor_check::Scene;
 use hpcdoctor_compile::{Compilers, Settings, Text, database};
 use hpcdoctor_model::Report;
 use hpcdoctor_model::text::{counted, listing};
 
 use self::config_log::ConfigLog;
+use self::make::Goal;
 use crate::build::Build;
 
 /// In the order in which a folder's files are read.
@@ -136,8 +139,11 @@ impl<'a> Reader<'a> {
                 self.report.unreadable.push(format!("{}: {error:#}", path.display()));
             }
         }
-        if self.build.is_cmake() && self.build.steps.links.is_empty() {
-            self.cmake_targets();
+        if self.build.is_cmake()
+            && self.build.steps.links.is_empty()
+            && let Err(error) = self.cmake_targets()
+        {
+            self.report.unreadable.push(format!("{error:#}"));
         }
     }
 
@@ -165,7 +171,7 @@ impl<'a> Reader<'a> {
                 ninja::read(&scene.fs, text, &home, &mut build.steps)?;
             }
             Kind::Makefile => {
-                let unknown = make::read(scene, text, beside, beside, true, &mut build.steps);
+                let unknown = make::read(scene, text, beside, beside, Goal::Default, &mut build.steps)?;
                 if let Some(first) = unknown.first() {
                     let why = format!(
                         "only make can work them out, starting with line {} of {}",
@@ -177,6 +183,7 @@ impl<'a> Reader<'a> {
             }
             Kind::LinkLine => self.link_lines(text, beside.parent().and_then(Path::parent).unwrap_or(beside)),
         }
+        self.build.steps.within_limit()?;
         self.read.extend(text.path.file_name().map(|name| name.to_string_lossy().into()));
         Ok(())
     }
@@ -188,7 +195,7 @@ impl<'a> Reader<'a> {
     }
 
     /// With Make, CMake keeps each target's commands in `CMakeFiles/TARGET.dir`.
-    fn cmake_targets(&mut self) {
+    fn cmake_targets(&mut self) -> Result<()> {
         let (fs, top, home) = (&self.scene.fs, self.build.folder.clone(), self.build.home().to_path_buf());
         let targets: Vec<PathBuf> = match fs.read_text(&top.join("CMakeFiles/TargetDirectories.txt")) {
             Ok(list) => {
@@ -205,8 +212,10 @@ impl<'a> Reader<'a> {
                 self.link_lines(&text, &home.join(target.parent().and_then(Path::parent).unwrap_or(&target)));
             }
             if lacks_compilations && let Ok(text) = read("build.make") {
-                make::read(self.scene, &text, &top, &home, false, &mut self.build.steps);
+                make::read(self.scene, &text, &top, &home, Goal::Explicit, &mut self.build.steps)
+                    .with_context(|| text.path.display().to_string())?;
             }
         }
+        self.build.steps.within_limit().with_context(|| top.display().to_string())
     }
 }

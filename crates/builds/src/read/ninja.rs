@@ -1,5 +1,6 @@
 //! The commands of `build.ninja`.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
@@ -10,8 +11,8 @@ use hpcdoctor_compile::{Place, Steps, Text};
 use hpcdoctor_fs::Fs;
 use hpcdoctor_model::text::quote;
 
-/// Far above the longest real command; it stops variables that double themselves.
-const MOST_VALUE_BYTES: usize = 16 << 20;
+use super::budget::Budget;
+
 const MOST_INCLUDE_DEPTH: usize = 32;
 
 struct Rule {
@@ -30,13 +31,14 @@ struct Reader<'a> {
     variables: HashMap<String, String>,
     rules: HashMap<String, Rule>,
     seen: HashSet<String>,
+    budget: Budget,
 }
 
 /// Commands are taken to run in `home`.
 pub fn read(fs: &Fs, text: &Arc<Text>, home: &Path, steps: &mut Steps) -> Result<()> {
     let (top, wants_compilations) = (text.path.parent().unwrap_or(home), steps.compilations.is_empty());
-    let (variables, rules, seen) = Default::default();
-    Reader { fs, top, home, steps, wants_compilations, variables, rules, seen }.file(text, 0)
+    let (variables, rules, seen, budget) = Default::default();
+    Reader { fs, top, home, steps, wants_compilations, variables, rules, seen, budget }.file(text, 0)
 }
 
 /// Splits at line breaks that `is_break` accepts and no `$` escapes.
@@ -72,18 +74,24 @@ fn paths(line: &str) -> Vec<&str> {
     found
 }
 
-fn expand(mut rest: &str, value: &dyn Fn(&str, &mut String)) -> String {
+/// What it gives is cut short once the budget is spent.
+fn expand<'v>(mut rest: &str, budget: &Budget, value: &dyn Fn(&str) -> Cow<'v, str>) -> String {
     let mut out = String::new();
-    while let Some((before, after)) = rest.split_once('$').filter(|_| out.len() < MOST_VALUE_BYTES) {
+    let add = |name: &str, out: &mut String| {
+        let value = value(name);
+        *out += if budget.allows(out.len(), value.len()) { &value } else { "" };
+    };
+    while let Some((before, after)) = rest.split_once('$').filter(|(before, _)| budget.allows(out.len(), before.len()))
+    {
         out += before;
         let name_length = after.bytes().take_while(|b| b.is_ascii_alphanumeric() || b"_-".contains(b)).count();
         rest = if let Some((name, after)) = after.strip_prefix('{').and_then(|inside| inside.split_once('}')) {
-            value(name, &mut out);
+            add(name, &mut out);
             after
         } else if let Some(after) = after.strip_prefix('\n') {
             after.trim_start_matches(' ')
         } else if name_length > 0 {
-            value(&after[..name_length], &mut out);
+            add(&after[..name_length], &mut out);
             &after[name_length..]
         } else {
             let (escaped, after) = after.split_at(after.ceil_char_boundary(1));
@@ -91,16 +99,21 @@ fn expand(mut rest: &str, value: &dyn Fn(&str, &mut String)) -> String {
             after
         };
     }
-    out + rest
+    if budget.allows(out.len(), rest.len()) { out + rest } else { out }
 }
 
 impl Reader<'_> {
     fn global(&self, text: &str) -> String {
-        expand(text, &|name, out| out.extend(self.variables.get(name).map(String::as_str)))
+        expand(text, &self.budget, &|name| self.variable(name))
+    }
+
+    fn variable(&self, name: &str) -> Cow<'_, str> {
+        self.variables.get(name).map_or("", String::as_str).into()
     }
 
     fn file(&mut self, text: &Arc<Text>, depth: usize) -> Result<()> {
         ensure!(depth < MOST_INCLUDE_DEPTH, "its includes are nested more than {MOST_INCLUDE_DEPTH} deep");
+        self.budget.read(text.content.len());
         for block in split_lines(&text.content, |next| !next.starts_with(' ')) {
             let mut lines = split_lines(block, |_| true);
             let head = lines.next().unwrap_or_default();
@@ -128,14 +141,12 @@ impl Reader<'_> {
                 _ => {
                     let Some((name, value)) = binding(head) else { continue };
                     let value = self.global(value);
-                    ensure!(
-                        value.len() < MOST_VALUE_BYTES,
-                        "{name} is larger than the limit of {} MiB",
-                        MOST_VALUE_BYTES >> 20
-                    );
+                    self.budget.hold(self.variable(name).len(), value.len());
                     self.variables.insert(name.into(), value);
                 }
             }
+            self.budget.check()?;
+            self.steps.within_limit()?;
         }
         Ok(())
     }
@@ -151,7 +162,7 @@ impl Reader<'_> {
         {
             return;
         }
-        let bindings: Vec<(&str, &str)> = bindings.collect();
+        let bindings: HashMap<&str, &str> = bindings.collect();
         let explicit = |paths: &[&str]| {
             let paths = paths
                 .iter()
@@ -159,15 +170,16 @@ impl Reader<'_> {
                 .map(|path| quote(&self.global(path)).into_owned());
             paths.collect::<Vec<_>>().join(" ")
         };
-        let value = |name: &str, out: &mut String| match (name, bindings.iter().rfind(|(bound, _)| *bound == name)) {
-            ("in" | "in_newline", _) => *out += &explicit(&paths[colon + 2..]),
-            ("out", _) => *out += &explicit(&paths[..colon]),
-            (_, Some((_, value))) => *out += &self.global(value),
-            (_, None) => out.extend(self.variables.get(name).map(String::as_str)),
+        let value = |name: &str| match (name, bindings.get(name)) {
+            ("in" | "in_newline", _) => explicit(&paths[colon + 2..]).into(),
+            ("out", _) => explicit(&paths[..colon]).into(),
+            (_, Some(value)) => self.global(value).into(),
+            (_, None) => self.variable(name),
         };
-        let mut command = expand(&rule.command, &value);
+        let expand = |text| expand(text, &self.budget, &value);
+        let mut command = expand(&rule.command);
         if let Some((file, content)) = &rule.response {
-            command = command.replacen(&format!("@{}", expand(file, &value)), &expand(content, &value), 1);
+            command = command.replacen(&format!("@{}", expand(file)), &expand(content), 1);
         }
         self.steps.add_line(self.fs, &command, self.home, &place.clone().or(rule.place.clone()));
     }
@@ -190,11 +202,6 @@ mod tests {
         let content = "cc = CC\nrule ld\n  command = $cc ${flags} @$out.rsp -o $out\n  rspfile = $out.rsp\n  rspfile_content = $in\n\
             build app: ld my$ a.o $\n    b$:c.o | dep.a\n  flags = -x $\n    hip\n";
         assert_eq!(steps(content).unwrap().links[0].options.flags, ["-x", "hip", "my a.o", "b:c.o"]);
-    }
-
-    #[test]
-    fn a_variable_that_doubles_itself_is_refused() {
-        assert!(steps(&format!("a = x\n{}", "a = $a$a\n".repeat(99))).is_err());
     }
 
     #[test]

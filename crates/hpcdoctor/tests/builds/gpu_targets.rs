@@ -22,6 +22,12 @@ fn flags_are_judged_against_the_gpu() {
         ("nvcc -arch=sm_70", "sm_90", true),
         ("nvcc -gencode arch=compute_70,code=sm_70", "sm_80", false),
         ("nvcc '--generate-code=arch=compute_80,code=[compute_80,sm_80]'", "sm_90", true),
+        ("clang++ -x cuda --cuda-gpu-arch=sm_70", "sm_80", true),
+        ("clang -fopenmp --offload-arch=sm_70", "sm_80", false),
+        ("hipcc --offload-arch=gfx908,native", "gfx90a", true),
+        ("hipcc --offload-arch=gfx908 --offload-arch=amdgcnspirv", "gfx90a", true),
+        ("nvcc -arch=all -gencode arch=compute_70,code=sm_70", "sm_80", true),
+        ("gcc -fopenmp -foffload-options=amdgcn-amdhsa=-march=gfx908", "gfx90a", false),
         ("nvcc -arch sm_90", "sm_80", false),
     ] {
         let errors = check(&compiled_with(&[command]), &format!("b --gpu {gpu}")).rules("error");

@@ -42,6 +42,13 @@ fn x_hip_that_the_project_adds_reaches_the_links_of_make_and_ninja() {
 }
 
 #[test]
+fn the_manuals_example_holds() {
+    let lab = project("CXX", "set(CMAKE_CXX_FLAGS \"${CMAKE_CXX_FLAGS} -x hip\")\nadd_executable(app main.cpp)");
+    lab.must("cmake -S src -B build -DCMAKE_CXX_COMPILER=clang++-19");
+    hpcdoctor_lab::follow_manual("builds.md", |script| lab.run(script));
+}
+
+#[test]
 fn x_hip_as_a_compile_option_is_fine_and_as_a_link_option_has_no_checked_fix() {
     let lab = project(
         "CXX",

@@ -3,7 +3,9 @@
 mod configure;
 mod files;
 mod gpu_targets;
+mod limits;
 mod links;
+mod makefiles;
 mod stacks;
 
 use hpcdoctor_lab::{Lab, Ran};
