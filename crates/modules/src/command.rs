@@ -20,43 +20,60 @@ pub(crate) enum Action {
     Opaque,
 }
 
-/// Each sub-command, with the fewest letters that stand for it. The first that fits is meant.
-const SUB_COMMANDS: &[(Action, &[(&str, usize)])] = &[
-    (Action::Load, &[("load", 2), ("add", 2), ("load-any", 8), ("add-any", 7)]),
-    (Action::Load, &[("try-load", 3), ("try-add", 5), ("try_load", 5), ("try_add", 5), ("tryload", 4), ("tryadd", 4)]),
-    (Action::Unload, &[("unload", 3), ("delete", 3), ("remove", 3), ("rm", 2), ("erase", 3)]),
-    (Action::Swap, &[("swap", 2), ("switch", 2)]),
-    (Action::Use, &[("use", 3)]),
-    (Action::Unuse, &[("unuse", 3)]),
-    (Action::All, &[("purge", 2), ("refresh", 3), ("reload", 3), ("update", 2)]),
-    (Action::Reset, &[("reset", 4)]),
-    (Action::Restore, &[("restore", 1)]),
-    (Action::Ask, &[("is-loaded", 4), ("isloaded", 3), ("is_loaded", 4), ("isLoaded", 3)]),
-    (Action::Ask, &[("is-avail", 4), ("isavail", 3), ("is_avail", 4), ("isAvail", 3)]),
-    (Action::Skip, &[("list", 1), ("available", 2), ("spider", 2), ("show", 2), ("display", 2), ("help", 1)]),
-    (Action::Skip, &[("whatis", 1), ("keyword", 1), ("search", 3), ("apropos", 7), ("overview", 2), ("aliases", 2)]),
-    (Action::Skip, &[("save", 1), ("savelist", 5), ("saveshow", 8), ("saverm", 6), ("setdefault", 4), ("sd", 2)]),
-    (Action::Skip, &[("sl", 2), ("ld", 2), ("listdefaults", 5), ("describe", 3), ("mcc", 2), ("disable", 4)]),
-    (Action::Skip, &[("tablelist", 5), ("category", 3), ("path", 4), ("paths", 5), ("test", 4), ("lint", 4)]),
-    (Action::Skip, &[("edit", 4), ("state", 5), ("config", 6), ("sh-to-mod", 9), ("mod-to-sh", 9), ("is-used", 7)]),
-    (Action::Skip, &[("is-saved", 8), ("info-loaded", 11), ("cachebuild", 10), ("cacheclear", 10), ("last-error", 10)]),
-    (Action::Skip, &[("initadd", 5), ("initprepend", 5), ("initrm", 6), ("initswitch", 6), ("initlist", 5)]),
-    (Action::Skip, &[("initclear", 9), ("stashlist", 9), ("stashshow", 9), ("stashrm", 7), ("stashclear", 10)]),
-    (Action::Opaque, &[("source", 6), ("clear", 5), ("stash", 5), ("stashpop", 8), ("getdefault", 4), ("gd", 2)]),
-    (Action::Opaque, &[("prepend-path", 12), ("append-path", 11), ("remove-path", 11), ("autoinit", 8)]),
+/// Lmod's sub-commands. What follows a bar may be left out, and Lmod ignores whatever follows the name.
+const OF_LMOD: [(Action, &str); 11] = [
+    (Action::Load, "lo|ad ad|d try"),
+    (Action::Unload, "unl|oad del|ete rem|ove rm era|se"),
+    (Action::Swap, "sw|ap sw|itch"),
+    (Action::Use, "use"),
+    (Action::Unuse, "unu|se"),
+    (Action::All, "pu|rge refr|esh rel|oad up|date"),
+    (Action::Reset, "rese|t"),
+    (Action::Restore, "r|estore"),
+    (Action::Ask, "is-l|oaded is_l|oaded isl|oaded isL|oaded is-a|vail is_a|vail isa|vail isA|vail"),
+    (
+        Action::Skip,
+        "av|ail cat|egory des|cribe disa|ble dis|play h|elp k|eyword last|-error last|_error ld l|ist mc|c ov|erview \
+         s|ave sd sea|rch setd|efault sh|ow sl sp|ider table|list w|hatis",
+    ),
+    (Action::Opaque, "gd getd|efault"),
 ];
 
-/// The shortened sub-commands that `ml` takes. Any other short word is a module.
-const ML_SHORT_FORMS: [&str; 12] = ["av", "avail", "del", "key", "ov", "r", "s", "sw", "sl", "sd", "ld", "gd"];
+const OF_ENVIRONMENT_MODULES: [(Action, &str); 11] = [
+    (Action::Load, "lo|ad add load-any add-any try-load try-add"),
+    (Action::Unload, "unlo|ad del|ete rem|ove rm"),
+    (Action::Swap, "sw|ap sw|itch"),
+    (Action::Use, "use"),
+    (Action::Unuse, "unuse"),
+    (Action::All, "pu|rge ref|resh rel|oad up|date"),
+    (Action::Reset, "reset"),
+    (Action::Restore, "restore"),
+    (Action::Ask, "is-loaded is-avail"),
+    (
+        Action::Skip,
+        "al|iases apropos av|ailable cachebuild cacheclear config des|cribe disa|ble di|splay edit help info-loaded \
+         inita|dd initclear initli|st initlo|ad initp|repend initrm initsw|ap inits|witch initunlo|ad is-saved is-used \
+         keyword li|st lint mod-to-sh path paths save savelist saverm saveshow search sh-to-mod show spi|der \
+         stashclear stashlist stashrm stashshow state test wh|atis",
+    ),
+    (Action::Opaque, "append-path autoinit clear prepend-path remove-path source stash stashpop"),
+];
+
+/// The only words that Lmod's `ml` takes for sub-commands. Any other is a module.
+const OF_LMODS_ML: &str = "add av avail available cat category del delete describe disable gd getdefault help is-avail \
+    isAvail is-loaded isloaded key keyword last-error last_error ld list listdefault load mcc ov overview purge r \
+    refresh reset restore rm s save savelist sd search setdefault show sl spider sw swap switch tablelist try-add \
+    tryadd try-load tryload unload unuse update use whatis";
 
 /// Options that change only what is printed.
-const WORDINESS: &str =
-    "-q --quiet -s --silent -v --verbose -t --terse -l --long --expert --novice --redirect --no-redirect -D --debug";
+const WORDINESS: &str = "-q --quiet -t --terse -T --trace -D --debug --redirect --no-redirect --no-pager --show-hidden";
+/// The same for Environment Modules alone. To Lmod, `-v` asks for its version.
+const MORE_WORDINESS: &str = "-s --silent -v --verbose -l --long";
 /// Options that are passed on.
 const SAFE_OPTIONS: &str =
-    "-f --force -I --ignore-cache --initial-load --latest --pin-versions --auto --no-auto -i --icase";
+    "-f --force -I --ignore-cache --initial-load --latest --pin-versions --expert --novice --auto --no-auto -i --icase";
 /// With these the tool prints something and stops.
-const INFORMATION: &str = "-h -H -? --help -V --version --dumpversion --gitversion --config --config-json --mt";
+const INFORMATION: &str = "-h -H -? --help -v -V --version --dumpversion --gitversion --config --config-json --mt";
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Request {
@@ -72,9 +89,14 @@ pub(crate) enum Unreadable {
     SubCommand(String),
 }
 
-fn action_of(word: &str, is_meant: impl Fn(&str, usize) -> bool) -> Option<Action> {
-    let fits = |&(name, least): &(&str, usize)| name.starts_with(word) && is_meant(name, least);
-    SUB_COMMANDS.iter().find(|(_, names)| names.iter().any(fits)).map(|(action, _)| *action)
+fn action_of(flavor: Flavor, word: &str) -> Option<Action> {
+    let fits = |name: &str| {
+        let (least, more) = name.split_once('|').unwrap_or((name, ""));
+        let rest = word.strip_prefix(least);
+        rest.is_some_and(|rest| more.starts_with(rest) || flavor == Flavor::Lmod && rest.starts_with(more))
+    };
+    let table = if flavor == Flavor::Lmod { OF_LMOD } else { OF_ENVIRONMENT_MODULES };
+    table.into_iter().find(|(_, names)| names.split(' ').any(fits)).map(|(action, _)| action)
 }
 
 /// `words` starts with `module` or `ml`. An `ml` that unloads and loads makes two requests.
@@ -87,8 +109,8 @@ pub(crate) fn parse(flavor: Flavor, words: &[&str]) -> Result<Vec<Request>, Unre
         let is_among = |options: &str| options.split(' ').any(|option| option == spelled);
         let is_use = found == Some(Action::Use);
         match word {
+            _ if is_among(WORDINESS) || flavor != Flavor::Lmod && is_among(MORE_WORDINESS) => {}
             _ if is_among(INFORMATION) => return Ok(Vec::new()),
-            _ if is_among(WORDINESS) => {}
             _ if is_among(SAFE_OPTIONS) => lead.push(word),
             "-a" | "--append" | "-p" | "--prepend" if is_use => lead.push(word),
             "--priority" if is_use => {
@@ -99,13 +121,8 @@ pub(crate) fn parse(flavor: Flavor, words: &[&str]) -> Result<Vec<Request>, Unre
                 strange = Some(word);
             }
             _ if found.is_none() && operands.is_empty() => {
-                let is_short_form = ML_SHORT_FORMS.contains(&word);
-                found = action_of(
-                    word,
-                    |name, least| {
-                        if is_ml && !is_short_form { name == word } else { word.len() >= least }
-                    },
-                );
+                let is_module = is_ml && flavor == Flavor::Lmod && OF_LMODS_ML.split(' ').all(|known| known != word);
+                found = action_of(flavor, word).filter(|_| !is_module);
                 match found {
                     Some(_) => lead.push(word),
                     None if is_ml => operands.push(word),
@@ -114,6 +131,9 @@ pub(crate) fn parse(flavor: Flavor, words: &[&str]) -> Result<Vec<Request>, Unre
             }
             _ => operands.push(word),
         }
+    }
+    if flavor == Flavor::Lmod && !matches!(found, Some(Action::Use | Action::Unuse)) {
+        operands.iter_mut().for_each(|name| *name = name.trim());
     }
     let request = |action, verb: Option<&str>, operands: &[&str]| Request {
         action,
@@ -152,6 +172,15 @@ mod tests {
         assert_eq!(read(Flavor::EnvironmentModules, "ml -gcc cce").unwrap(), ["Unload: unload gcc", "Load: load cce"]);
         assert_eq!(read(Flavor::Lmod, "ml sw gcc cce").unwrap(), ["Swap: sw gcc cce"]);
         assert_eq!(read(Flavor::Lmod, "ml sp").unwrap(), ["Load: load sp"]);
+    }
+
+    #[test]
+    fn each_tool_has_its_own_spellings() {
+        assert_eq!(read(Flavor::Lmod, "module loadd gcc\r").unwrap(), ["Load: loadd gcc"]);
+        assert_eq!(read(Flavor::EnvironmentModules, "module loadd gcc"), Err(Unreadable::SubCommand("loadd".into())));
+        assert_eq!(read(Flavor::Lmod, "ml test").unwrap(), ["Load: load test"]);
+        assert_eq!(read(Flavor::Lmod, "module -v load gcc"), Ok(Vec::new()));
+        assert_eq!(read(Flavor::EnvironmentModules, "module -v load gcc").unwrap(), ["Load: load gcc"]);
     }
 
     #[test]

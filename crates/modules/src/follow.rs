@@ -7,11 +7,12 @@ use hpcdoctor_fs::Fs;
 use hpcdoctor_model::text::quote;
 use hpcdoctor_model::{Env, Fact};
 
+use crate::changes::note_changes;
 use crate::command::{self, Action, Request, Unreadable};
 use crate::shield::{MASK, RC_LISTS, is_plain, mask, unmask};
 use crate::system::Site;
 use crate::withheld::{Why, untrusted};
-use crate::{Failure, Flavor, Outcome, Replacement, Status, answers_to, messages, output, short_name, tidied};
+use crate::{Failure, Flavor, Outcome, Status, messages, output, tidied};
 
 /// Stands in for masked preloads, about which every process would complain. It is loaded anyway.
 const QUIET_PRELOAD: &str = "libc.so.6";
@@ -52,23 +53,28 @@ impl Site {
             return Err(why);
         }
         self.vet_action(env, request)?;
-        let operands: Result<Vec<String>, Why> = match request.action {
-            Action::Use | Action::Unuse => {
-                Ok(request.operands.iter().map(|folders| self.folder_operand(request.action, folders, cwd)).collect())
-            }
-            _ if let Some(name) = request.operands.iter().find(|name| is_impossible(name)) => {
-                let failure = Failure::Unknown { module: name.clone(), versions: Vec::new(), similar: None };
-                let status =
-                    if request.action == Action::Load { Status::Failed(vec![failure]) } else { Status::Skipped };
-                return Ok(Outcome::new(env.clone(), status));
-            }
-            _ => request.operands.iter().map(|name| self.module_operand(name, cwd)).collect(),
+        let is_of_folders = matches!(request.action, Action::Use | Action::Unuse);
+        let operand = |(place, word): (usize, &String)| match word {
+            _ if is_of_folders => Ok(self.folder_operand(request.action, word, cwd)),
+            _ if !is_impossible(word) => self.module_operand(word, cwd),
+            _ if request.action == Action::Ask => Err("a pattern is not followed".into()),
+            _ => Ok(stand_in(place, word)),
         };
-        let operands = operands?;
-        if request.action != Action::Unuse && request.action != Action::Use {
+        let operands = request.operands.iter().enumerate().map(operand).collect::<Result<Vec<_>, _>>()?;
+        if !is_of_folders {
             self.vet_withheld(env, request.operands.iter().map(String::as_str))?;
         }
-        self.run_tool(env, request, [request.lead.clone(), operands].concat())
+        let mut outcome = self.run_tool(env, request, [request.lead.clone(), operands].concat())?;
+        if let Status::Failed(failures) = &mut outcome.status {
+            for failure in failures {
+                let (Failure::Unknown { module, .. } | Failure::NotLoaded { module }) = failure else { continue };
+                let mut operands = request.operands.iter().enumerate();
+                if let Some((_, word)) = operands.find(|(place, word)| stand_in(*place, word) == *module) {
+                    module.clone_from(word);
+                }
+            }
+        }
+        Ok(outcome)
     }
 
     fn run_tool(&self, env: &Env, request: &Request, arguments: Vec<String>) -> Result<Outcome, Why> {
@@ -83,32 +89,11 @@ impl Site {
         if request.action == Action::Ask {
             return Ok(Outcome::new(env.clone(), Status::Answered(outcome.status == Status::Done)));
         }
-        let was_loaded: Vec<&str> = env.list("LOADEDMODULES").collect();
-        let now_loaded: Vec<&str> = outcome.env.list("LOADEDMODULES").collect();
-        outcome.loaded =
-            now_loaded.iter().filter(|name| !was_loaded.contains(name)).map(|name| (*name).into()).collect();
-        let in_full =
-            |name: String| was_loaded.iter().find(|old| answers_to(old, &name)).map_or(name, |old| (*old).into());
-        outcome.inactive = messages::inactive(&stderr).into_iter().map(in_full).collect();
-        if matches!(request.action, Action::Load | Action::Swap | Action::Use | Action::Unuse) {
-            let gone = was_loaded.iter().copied().filter(|name| !now_loaded.contains(name));
-            // A later name on the line can also replace an earlier one.
-            let announced = messages::replacements(&stderr);
-            let is_fleeting = |name: &&str| {
-                request.action == Action::Load
-                    && outcome.status == Status::Done
-                    && !now_loaded.iter().chain(&was_loaded).any(|loaded| answers_to(loaded, name))
-            };
-            let in_full =
-                |name| announced.iter().find(|pair| answers_to(&pair.old, name)).map_or(name, |pair| &pair.old);
-            let earlier = request.operands.iter().rev().skip(1).map(String::as_str);
-            let gone = gone.chain(earlier.map(in_full).filter(is_fleeting));
-            outcome.replaced = replacements(request, gone, &outcome.loaded, &stderr);
-        }
+        note_changes(&mut outcome, env, request, &stderr);
         let touched = outcome.loaded.iter().chain(&outcome.inactive);
         self.vet_withheld(&outcome.env, touched.map(String::as_str))?;
         if let Status::Failed(failures) = &outcome.status {
-            failures.iter().try_for_each(|failure| self.vet_failure(env, &variables, failure))?;
+            failures.iter().try_for_each(|failure| self.vet_failure(env, &variables, &request.operands, failure))?;
         }
         Ok(outcome)
     }
@@ -133,7 +118,7 @@ impl Site {
                 printed
             }
         };
-        let output = output::parse(&stdout);
+        let output = output::parse(&stdout, env.get("HOME"));
         if let Some(command) = output.opaque {
             return Err(format!("a module has the shell run `{command}`, which is not followed"));
         }
@@ -163,7 +148,8 @@ impl Site {
             }
             outcome.env.insert(name, value);
         }
-        if output.failed || stderr.contains(":ERROR:") {
+        // Environment Modules 3 tells of a failure only in words.
+        if output.failed || self.tool.flavor != Flavor::Lmod && stderr.contains(":ERROR:") {
             outcome.status = Status::Failed(messages::failures(&stderr));
         }
         Ok((outcome, stderr))
@@ -241,23 +227,7 @@ fn is_impossible(name: &str) -> bool {
     name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || "._+=,@%/-:~^".contains(c))
 }
 
-/// What took the place of each module that is `gone`, but for those that the request itself removes.
-fn replacements<'a>(
-    request: &Request,
-    gone: impl Iterator<Item = &'a str>,
-    loaded: &[String],
-    stderr: &str,
-) -> Vec<Replacement> {
-    let announced = messages::replacements(stderr);
-    let is_named = |old: &str| {
-        let swapped = request.operands.first().filter(|_| request.action == Action::Swap).map(String::as_str);
-        let mut named = request.operands.iter().filter_map(|word| word.strip_prefix('-')).chain(swapped);
-        named.any(|name| name.split('/').next() == old.split('/').next())
-    };
-    let successor = |old: &str| {
-        let of_family = announced.iter().find(|pair| pair.old == old).map(|pair| short_name(&pair.new));
-        let new = loaded.iter().find(|new| short_name(new) == of_family.unwrap_or(short_name(old)))?;
-        Some(Replacement { old: old.into(), new: new.clone() })
-    };
-    gone.filter(|old| !is_named(old)).filter_map(successor).collect()
+/// A name that the tool does not find either. It decides what becomes of the rest of the command.
+fn stand_in(place: usize, name: &str) -> String {
+    format!("{}hpcdoctor-stand-in-{place}", if name.starts_with('-') { "-" } else { "" })
 }

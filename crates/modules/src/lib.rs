@@ -1,5 +1,6 @@
 //! The site's module tool and an index of its modulefiles.
 
+mod changes;
 mod command;
 mod follow;
 mod index;
@@ -13,10 +14,11 @@ mod suppliers;
 mod system;
 mod tool;
 mod trust;
+mod versions;
 mod withheld;
 
 pub use index::{Effect, Hierarchy, ModuleId, Modulefile, Way};
-pub use names::{answers_to, short_name, version_of, version_order};
+pub use names::{answers_to, short_name, version_of};
 use names::{file_name, tidied};
 pub use outcome::{Failure, Outcome, Replacement, Status};
 pub use suppliers::Supplier;

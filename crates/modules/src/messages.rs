@@ -15,8 +15,20 @@ fn after<'a>(text: &'a str, start: &'a str, ends: &'a [&str]) -> impl Iterator<I
 }
 
 fn names(list: &str) -> Vec<String> {
-    let words = list.split([' ', ',', '"']);
-    words.map(|word| word.trim_end_matches('.')).filter(|word| !["", "or"].contains(word)).map(String::from).collect()
+    let plain = |word: &str| word.split([',', '"']).map(|name| name.trim_end_matches('.').to_owned()).collect();
+    let names = list.split(' ').flat_map(|word| range(word).map_or_else(|| plain(word), |range| vec![range]));
+    names.filter(|name| !name.is_empty() && name != "or").collect()
+}
+
+/// `gcc@10:12` for Lmod's `between("gcc","10","12")`.
+fn range(word: &str) -> Option<String> {
+    let (function, arguments) = word.strip_suffix("\")")?.split_once("(\"")?;
+    match (function, &arguments.split("\",\"").collect::<Vec<_>>()[..]) {
+        ("atleast", [name, low]) => Some(format!("{name}@{low}:")),
+        ("atmost", [name, high]) => Some(format!("{name}@:{high}")),
+        (_, [name, low, high]) => Some(format!("{name}@{low}:{high}")),
+        (_, rest) => rest.first().map(|name| (*name).into()),
+    }
 }
 
 fn unknown(module: String) -> Failure {
@@ -47,9 +59,8 @@ fn lmod_failures(text: &str) -> Vec<Failure> {
     failures
         .extend(lists("cannot be loaded as requested:").map(|module| Failure::Hidden { module, routes: Vec::new() }));
     for sentence in after(text, "Cannot load module \"", ENDS) {
-        let Some(((module, why), list)) = sentence.split_once('"').zip(sentence.split_once("loaded:")) else {
-            continue;
-        };
+        let list = sentence.split_once("loaded:").or_else(|| sentence.split_once("set a conflict:"));
+        let Some(((module, why), list)) = sentence.split_once('"').zip(list) else { continue };
         let (module, list) = (module.into(), names(list.1));
         failures.push(if why.contains("because") {
             Failure::Conflict { module, with: list }

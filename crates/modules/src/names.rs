@@ -2,8 +2,6 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use hpcdoctor_model::Version;
-
 /// `cce` of `cce/17.0.1`.
 pub fn short_name(module: &str) -> &str {
     module.rsplit_once('/').map_or(module, |(name, _)| name)
@@ -19,13 +17,6 @@ pub fn answers_to(module: &str, name: &str) -> bool {
     module.strip_prefix(name).is_some_and(|rest| {
         rest.is_empty() || rest.starts_with('/') || name.contains('/') && rest.starts_with(['.', '-', '_'])
     })
-}
-
-/// Sorts versions of one module, oldest first. As for Lmod, `2.0rc1` comes before `2.0`, and `2.0-x` after it.
-pub fn version_order(module: &str) -> impl Ord + use<'_> {
-    let version = version_of(module).trim_start_matches('.');
-    let suffix = version.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
-    (Version::parse(version), !suffix.starts_with(char::is_alphabetic), module)
 }
 
 pub(crate) fn file_name(path: &str) -> &str {

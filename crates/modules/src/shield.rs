@@ -14,11 +14,11 @@ use crate::output::is_variable_name;
 
 /// How every mask starts.
 pub(crate) const MASK: &str = "/dev/null/hpcdoctor-";
-/// Masked, a longer value could pass the kernel's limit for one variable.
-const MOST_VALUE_BYTES: usize = 32 << 10;
+/// Just under the kernel's limit for one variable.
+const MOST_VALUE_BYTES: usize = 120 << 10;
 
-/// Lists of files that the tool evaluates.
-pub(crate) const RC_LISTS: [&str; 2] = ["LMOD_MODULERCFILE", "MODULERCFILE"];
+/// Lists of files that the tool evaluates. Lmod takes the first that is set, and Environment Modules the last.
+pub(crate) const RC_LISTS: [&str; 3] = ["LMOD_MODULERC", "LMOD_MODULERCFILE", "MODULERCFILE"];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
@@ -35,12 +35,14 @@ fn role(name: &str) -> Role {
     let starts = |starts: &[&str]| starts.iter().any(|start| name.starts_with(start));
     match name {
         "PATH" | "LD_LIBRARY_PATH" | "LD_PRELOAD" | "LUA_PATH" | "LUA_CPATH" | "TCLLIBPATH" | "HOME" => Role::Search,
+        // Sites open a folder of the user's own modules by these.
+        "USER" | "LOGNAME" => Role::Search,
         "MODULEPATH" | "LD_RUN_PATH" => Role::Data,
         _ if RC_LISTS.contains(&name) => Role::Data,
         "LOADEDMODULES" | "_LMFILES_" => Role::State,
         _ if starts(&["_ModuleTable", "__LMOD_", "__MODULES_", "MODULES_LM", "_LMFILES_"]) => Role::State,
         _ if name.ends_with("_modshare") => Role::State,
-        "ENV" | "SHELLOPTS" | "IFS" | "GLIBC_TUNABLES" => Role::Setting,
+        "ENV" | "SHELLOPTS" | "IFS" | "GLIBC_TUNABLES" | "PATH_TO_LUA" => Role::Setting,
         _ if starts(&["LMOD_", "MODULES", "MODULE_VERSION", "LUA_", "TCL", "BASH", "LD_", "MALLOC_"]) => Role::Setting,
         _ if is_variable_name(name) => Role::Data,
         _ => Role::Setting,
@@ -106,15 +108,7 @@ impl Shield {
                     Some(value.into())
                 }
                 (Role::Setting, _) => at_start(),
-                (role, Fact::Known(value)) if value.len() <= MOST_VALUE_BYTES && !value.contains('\0') => {
-                    let passes = |entry: &str| {
-                        entry.is_empty()
-                            || self.vouches(name, entry)
-                            || role == Role::Data && is_plain(entry) && (!entry.contains('/') || is_trusted(entry))
-                    };
-                    let shown = value.split(':').map(|entry| if passes(entry) { entry.into() } else { mask(entry) });
-                    Some(shown.collect::<Vec<_>>().join(":"))
-                }
+                (_, Fact::Known(value)) if let Some(shown) = self.shown(name, value, &is_trusted) => Some(shown),
                 // The tool may need to find programs, such as its interpreter.
                 _ if name == "PATH" => Some(format!("{}:{}", at_start().unwrap_or_default(), unknown(name))),
                 _ => Some(unknown(name)),
@@ -122,6 +116,19 @@ impl Shield {
             variables.extend(value.map(|value| (name.to_owned(), value)));
         }
         Ok(variables)
+    }
+
+    /// A value with its entries masked where they must be. `None` if no process can be given it.
+    fn shown(&self, name: &str, value: &str, is_trusted: impl Fn(&str) -> bool) -> Option<String> {
+        (value.len() <= MOST_VALUE_BYTES && !value.contains('\0')).then_some(())?;
+        let passes = |entry: &str| {
+            entry.is_empty()
+                || self.vouches(name, entry)
+                || role(name) == Role::Data && is_plain(entry) && (!entry.contains('/') || is_trusted(entry))
+        };
+        let entries: Vec<_> =
+            value.split(':').map(|entry| if passes(entry) { entry.into() } else { mask(entry) }).collect();
+        Some(entries.join(":")).filter(|shown| shown.len() <= MOST_VALUE_BYTES)
     }
 }
 

@@ -54,10 +54,6 @@ impl ModuleSystem {
 }
 
 impl Hierarchy {
-    pub fn names(&self, ids: &[ModuleId]) -> Vec<String> {
-        ids.iter().map(|id| self.name(*id).into()).collect()
-    }
-
     /// The modules that add a folder with `file` in it to a search path, each with the file's path.
     pub fn supplying(
         &self,
@@ -96,8 +92,15 @@ impl Hierarchy {
 }
 
 impl Site {
-    /// Adds what the index knows to the failure to find a module.
+    /// Adds what the index knows to the failure to find a module, or to have one of a range of versions.
     pub fn elaborate(&self, env: &Env, failure: &mut Failure) {
+        if let Failure::Prerequisite { needs, .. } = failure {
+            for range in needs.iter_mut().filter(|name| name.contains('@')) {
+                if let Some(newest) = self.hierarchy(env, Effort::Quick).versions(range).pop() {
+                    *range = newest;
+                }
+            }
+        }
         let (Failure::Unknown { module, .. } | Failure::Hidden { module, .. }) = &*failure else { return };
         let (module, hierarchy) = (module.clone(), self.hierarchy(env, Effort::Quick));
         let hidden = hierarchy.matching(&module).into_iter().filter(|id| !hierarchy.is_visible(*id));

@@ -26,8 +26,8 @@ const USUAL_PLACES: [&str; 5] = [
 
 /// Plain English messages. Lmod saves a user's cache only when making it took longer than its "short time".
 const SETTINGS: [(&str, &str); 10] = [
-    ("LANG", "C"),
-    ("LC_ALL", "C"),
+    ("LANG", "C.UTF-8"),
+    ("LMOD_LANG", "en"),
     ("LMOD_COLORIZE", "no"),
     ("LMOD_PAGER", "none"),
     ("LMOD_REDIRECT", "no"),
@@ -38,8 +38,8 @@ const SETTINGS: [(&str, &str); 10] = [
     ("MODULES_VERBOSITY", "normal"),
 ];
 
-/// These would silence the messages that are read, or make Lmod start programs to measure the terminal.
-const LEFT_OUT: [&str; 3] = ["LMOD_QUIET", "LMOD_EXPERT", "TERM"];
+/// These would silence or garble what is read, or make Lmod start programs to measure the terminal.
+const LEFT_OUT: [&str; 4] = ["LMOD_QUIET", "LC_ALL", "LC_CTYPE", "TERM"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flavor {

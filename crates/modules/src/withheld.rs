@@ -15,6 +15,11 @@ use crate::{Failure, tidied};
 /// Why a command is not followed.
 pub(crate) type Why = String;
 
+/// The settings of either tool, less their prefix, that decide whether a module loads.
+const DECISIVE_SETTINGS: &str = "ADVANCED_VERSION_SPEC AUTO_HANDLING AUTO_SWAP CACHED_LOADS CONFLICT_UNLOAD \
+    DISABLE_NAME_AUTOSWAP DISABLE_SAME_NAME_AUTOSWAP DOWNSTREAM_CONFLICTS EXACT_MATCH EXPERT EXTENDED_DEFAULT ICASE \
+    IGNORE_CACHE IMPLICIT_DEFAULT PIN_VERSIONS TMOD_FIND_FIRST";
+
 pub(crate) fn untrusted(path: &str) -> Why {
     format!("modulefiles are code, and {path} is not the site's; to follow it, pass --trust-modules {}", quote(path))
 }
@@ -65,8 +70,15 @@ impl Site {
         files.find(|file| Fs::host().exists(Path::new(&self.on_host(file)))).map_or(Ok(()), |file| Err(untrusted(file)))
     }
 
-    /// Fails if the failure may come from what the tool, given `variables`, was not shown.
-    pub fn vet_failure(&self, env: &Env, variables: &BTreeMap<String, String>, failure: &Failure) -> Result<(), Why> {
+    /// Fails if the failure of a command for `modules` may come from what the tool, given `variables`, was not shown.
+    pub fn vet_failure(
+        &self,
+        env: &Env,
+        variables: &BTreeMap<String, String>,
+        modules: &[String],
+        failure: &Failure,
+    ) -> Result<(), Why> {
+        vet_settings(env, variables)?;
         let (Failure::Unknown { module: words, .. }
         | Failure::Hidden { module: words, .. }
         | Failure::Refused { message: words }) = failure
@@ -80,22 +92,41 @@ impl Site {
         // A site may open a user's own modules if the folder that some variable names is there, as LUMI does.
         let masked = variables.iter().filter(|(name, value)| value.starts_with(MASK) && !name.ends_with("PATH"));
         let masked: Vec<&String> = masked.map(|(name, _)| name).collect();
-        let site_packages = env.list("LMOD_PACKAGE_PATH").map(|folder| format!("{folder}/SitePackage.lua"));
-        let mut files: Vec<String> = env.list("_LMFILES_").map(String::from).chain(site_packages).collect();
-        if let Failure::Refused { message } = failure {
-            files.extend(message.split([' ', ':']).filter(|word| word.starts_with('/')).map(String::from));
+        if masked.is_empty() {
+            return Ok(());
         }
-        for file in files.iter().filter(|_| !masked.is_empty()) {
-            let code = Fs::host().read_text(Path::new(&self.on_host(file))).unwrap_or_default();
+        let mut files: Vec<String> = env.list("_LMFILES_").map(String::from).collect();
+        files.extend(env.list("LMOD_PACKAGE_PATH").map(|folder| format!("{folder}/SitePackage.lua")));
+        files.extend(words.split([' ', ':']).filter(|word| word.starts_with('/')).map(String::from));
+        // A load that fails leaves no trace of the modules that came before on its line.
+        let hierarchy = self.hierarchy(env, Effort::Quick);
+        let earlier = modules.iter().take_while(|module| *module != words);
+        files.extend(earlier.flat_map(|module| hierarchy.matching(module)).map(|id| hierarchy.file(id)));
+        for file in files {
+            let code = Fs::host().read_text(Path::new(&self.on_host(&file))).unwrap_or_default();
             if let Some(name) = masked.iter().find(|name| reads(&code, name)) {
                 return Err(match env.fact(name) {
                     Fact::Unknown(why) => why,
-                    _ => untrusted(env.get(name).unwrap_or_default()),
+                    Fact::Known(path) if path.starts_with('/') => untrusted(path),
+                    _ => withheld_variable(name),
                 });
             }
         }
         Ok(())
     }
+}
+
+fn withheld_variable(name: &str) -> Why {
+    format!("the module tool is not given a script's own {name}; export it here, and check again")
+}
+
+fn vet_settings(env: &Env, variables: &BTreeMap<String, String>) -> Result<(), Why> {
+    let is_withheld = |(name, value): &(&str, &str)| {
+        let setting = name.strip_prefix("LMOD_").or_else(|| name.strip_prefix("MODULES_"));
+        DECISIVE_SETTINGS.split(' ').any(|decisive| Some(decisive) == setting)
+            && variables.get(*name).is_none_or(|given| given != value)
+    };
+    env.iter().find(is_withheld).map_or(Ok(()), |(name, _)| Err(withheld_variable(name)))
 }
 
 /// Whether Lua or Tcl code asks for a variable's value.

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use hpcdoctor_check::stack::judge_environment;
 use hpcdoctor_check::{Scene, judge_program};
-use hpcdoctor_model::{Env, EnvChange, Finding, Report};
+use hpcdoctor_model::{Env, EnvChange, Finding, Fix, Report, Severity};
 use hpcdoctor_modules::{Effect, ModuleId};
 
 use crate::relations::Relations;
@@ -66,8 +66,9 @@ impl<'a> Judge<'a> {
         named.flat_map(|need| &need.options).map(|id| self.relations.slot(*id)).collect()
     }
 
-    pub fn findings(&self, set: &[ModuleId]) -> Vec<Finding> {
-        self.report(set).findings
+    pub fn faults(&self, set: &[ModuleId]) -> Vec<Finding> {
+        let scene = self.scene.with_env(self.environment(set));
+        faults_among(self.report_in(&scene).findings, &scene.env)
     }
 
     pub fn report(&self, set: &[ModuleId]) -> Report {
@@ -126,4 +127,21 @@ impl<'a> Judge<'a> {
         }
         env
     }
+}
+
+/// The findings that count against the set that gives `env`.
+///
+/// A warning does not if the set has its cure already, in folders that only have to be searched first.
+/// That is so on a Cray for every version but the default.
+pub(crate) fn faults_among(mut findings: Vec<Finding>, env: &Env) -> Vec<Finding> {
+    let is_listed = |folder: &str| env.iter().any(|(_, list)| list.split(':').any(|entry| entry == folder));
+    let reorders =
+        |change: &EnvChange| matches!(change, EnvChange::Prepend { entry, .. } if entry.split(':').all(is_listed));
+    let only_reorders = |fix: &Fix| !fix.changes.is_empty() && fix.changes.iter().all(reorders);
+    findings.retain(|finding| match finding.severity {
+        Severity::Error => true,
+        Severity::Warning => !finding.fixes.iter().any(only_reorders),
+        Severity::Note => false,
+    });
+    findings
 }

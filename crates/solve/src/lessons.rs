@@ -3,7 +3,7 @@
 //! Rules are opaque to the search. So each fault of a set is traced to the few modules that it depends on,
 //! and every other set with those modules is then known to have it too.
 
-use hpcdoctor_model::{Finding, Severity};
+use hpcdoctor_model::Finding;
 use hpcdoctor_modules::ModuleId;
 
 use crate::judge::Judge;
@@ -59,21 +59,17 @@ impl<'a> Lessons<'a> {
         (errors, lessons.len() - errors)
     }
 
-    /// Those of `findings` that count against `set` and are not known yet.
+    /// Those of the faults of `set` that are not known yet.
     pub fn news(&self, set: &[ModuleId], mut findings: Vec<Finding>) -> Vec<Finding> {
-        // Every version but the default needs Cray's library path, so that is no reason to choose another.
-        findings.retain(|finding| finding.rule != "modules/library-not-selected");
         let known = self.about(set, true);
-        findings.retain(|finding| {
-            finding.severity != Severity::Note && !known.iter().any(|lesson| is_same(&lesson.fault, finding))
-        });
+        findings.retain(|finding| !known.iter().any(|lesson| is_same(&lesson.fault, finding)));
         findings
     }
 
     /// Judges a set on the model, and says whether that changed what it is known to cost.
     pub fn study(&mut self, judge: &Judge<'a>, set: &[ModuleId]) -> bool {
         let before = self.faults_of(set, true);
-        for fault in self.news(set, judge.findings(set)) {
+        for fault in self.news(set, judge.faults(set)) {
             let lesson = self.trace(judge, set, fault);
             self.all.push(lesson);
         }
@@ -87,7 +83,7 @@ impl<'a> Lessons<'a> {
 
     fn trace(&self, judge: &Judge<'a>, set: &[ModuleId], fault: Finding) -> Lesson<'a> {
         let relations = self.relations;
-        let persists = |set: &[ModuleId]| judge.findings(set).iter().any(|finding| is_same(finding, &fault));
+        let persists = |set: &[ModuleId]| judge.faults(set).iter().any(|finding| is_same(finding, &fault));
         let mut slots = judge.slots_named_in(&fault);
         let in_slots =
             |slots: &[&str]| set.iter().copied().filter(|id| slots.contains(&relations.slot(*id))).collect::<Vec<_>>();

@@ -1,11 +1,10 @@
 //! How modules stand to one another, worked out for those that the search comes to.
 
 use std::cell::{OnceCell, RefCell};
-use std::cmp::Reverse;
 use std::rc::Rc;
 
 use foldhash::HashMap;
-use hpcdoctor_modules::{Effect, Hierarchy, ModuleId, answers_to, short_name, version_order};
+use hpcdoctor_modules::{Effect, Hierarchy, ModuleId, short_name};
 
 pub(crate) struct Relations<'a> {
     pub site: &'a Hierarchy,
@@ -86,7 +85,7 @@ impl<'a> Relations<'a> {
     }
 
     pub fn clash(&self, a: ModuleId, b: ModuleId) -> bool {
-        let refuses = |one, other| self.of(one).conflicts.iter().any(|name| answers_to(self.site.name(other), name));
+        let refuses = |one, other| self.of(one).conflicts.iter().any(|name| self.site.is_meant(other, name));
         // Conflicts are tested only on loading, so two that are loaded have passed.
         let are_proven = self.is_loaded(a) && self.is_loaded(b);
         a != b && !are_proven && (self.are_rivals(a, b) || refuses(a, b) || refuses(b, a))
@@ -116,9 +115,9 @@ impl<'a> Relations<'a> {
     }
 
     /// Lower is likelier to be in the best set.
-    pub fn promise(&self, id: ModuleId) -> impl Ord + use<'a> {
-        let newest_first = Reverse(version_order(self.site.name(id)));
-        (!self.is_loaded(id), !self.of(id).is_default, !self.site.is_visible(id), newest_first)
+    pub fn promise(&self, id: ModuleId) -> impl Ord + use<> {
+        let traits = self.of(id);
+        (!self.is_loaded(id), !traits.is_default, !self.site.is_visible(id), traits.age)
     }
 
     /// `set` in an order in which each module finds its folder open and what it needs loaded, if there is one.

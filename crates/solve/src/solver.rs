@@ -6,7 +6,7 @@ use hpcdoctor_model::{Facts, Finding, Report};
 use hpcdoctor_modules::{Failure, ModuleId};
 
 use crate::conflict;
-use crate::judge::Judge;
+use crate::judge::{Judge, faults_among};
 use crate::lessons::Lessons;
 use crate::plan::{Line, Planner, Proof};
 use crate::relations::Relations;
@@ -59,28 +59,24 @@ impl Solver<'_> {
             let is_wanted = |id: &ModuleId| needs.iter().any(|need| !need.is_optional && need.options.contains(id));
             let wanted = set.iter().copied().filter(is_wanted).collect();
             let planner = Planner { scene: self.scene, relations: self.relations, set: &set, wanted };
-            let (lines, env) =
-                match if proves { planner.prove() } else { Proof::NotFollowed("--no-load was given".into()) } {
-                    Proof::Loaded { lines, env } => (lines, env),
-                    Proof::NotFollowed(why) => {
-                        let (lines, mut report) = (planner.lines(), self.judge.report(&set));
-                        report.leave_unchecked("that the set really loads", why);
-                        return Some(Candidate {
-                            modules: self.relations.site.names(&set),
-                            set,
-                            lines,
-                            report,
-                            is_proven: false,
-                        });
-                    }
-                    Proof::Failed(failure) => {
-                        self.blame_load(&set, &failure);
-                        continue;
-                    }
-                };
+            let proof = if proves { planner.prove() } else { Proof::NotFollowed("--no-load was given".into()) };
+            let (lines, env) = match proof {
+                Proof::Loaded { lines, env } => (lines, env),
+                Proof::NotFollowed(why) => {
+                    let (lines, modules) = (planner.lines(), self.relations.site.names(&set));
+                    let mut report = self.judge.report(&set);
+                    report.leave_unchecked("that the set really loads", why);
+                    return Some(Candidate { set, lines, modules, report, is_proven: false });
+                }
+                Proof::Failed(failure) => {
+                    self.blame_load(&set, &failure);
+                    continue;
+                }
+            };
             let modules = env.list("LOADEDMODULES").map(String::from).collect();
-            let report = self.judge.report_in(&self.scene.with_env(env));
-            let surprises = self.surprises(&set, &report);
+            let scene = self.scene.with_env(env);
+            let report = self.judge.report_in(&scene);
+            let surprises = self.surprises(&set, faults_among(report.findings.clone(), &scene.env));
             let candidate = Candidate { set: set.clone(), lines, modules, report, is_proven: true };
             if surprises.is_empty() {
                 return Some(candidate);
@@ -93,8 +89,8 @@ impl Solver<'_> {
     }
 
     /// The faults of the real environment whose rules the model did not raise, and that the shell does not have already.
-    fn surprises(&self, set: &[ModuleId], real: &Report) -> Vec<Finding> {
-        let mut faults = self.lessons.news(set, real.findings.clone());
+    fn surprises(&self, set: &[ModuleId], real: Vec<Finding>) -> Vec<Finding> {
+        let mut faults = self.lessons.news(set, real);
         let expected = self.lessons.about(set, true);
         faults.retain(|fault| {
             expected.iter().all(|lesson| lesson.fault.rule != fault.rule || lesson.fault.severity > fault.severity)

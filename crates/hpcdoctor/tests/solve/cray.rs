@@ -1,6 +1,6 @@
 //! `solve` on the stand-in Cray site, with the built-in rules.
 
-use hpcdoctor_lab::{Lab, Site};
+use hpcdoctor_lab::{Lab, Site, follow_manual};
 
 use crate::strings;
 
@@ -79,4 +79,9 @@ fn a_release_keeps_the_versions_that_it_swaps_in() {
     let printed =
         Site::new().must("hpcdoctor solve cpe/23.09 | grep ^module >lines; source ./lines; echo $LOADEDMODULES");
     assert!(printed.contains("cce/16.0.1") && printed.contains("craype/2.7.23"), "{printed}");
+}
+
+#[test]
+fn the_manual_is_true() {
+    follow_manual("solve.md", |script| Site::new().run(script));
 }

@@ -18,6 +18,7 @@ fn hierarchy(flavor: Flavor) -> Small {
     site.module("core/work/1", "prepend-path PATH $env(WORK)/bin\nappend-path LD_LIBRARY_PATH $env(WORK)/lib");
     site.module("core/rival/1", "conflict cce").module("core/app/1", "prereq gone");
     site.module("core/cpe/23", "setenv LMOD_MODULERCFILE @/rc\nsetenv MODULERCFILE @/rc");
+    site.module("core/home/1", "setenv PLACES ~/a:~:/b~/é");
     site.module("rc", "module-version cce/16 default");
     site
 }
@@ -36,6 +37,11 @@ fn follow(system: &ModuleSystem, site: &Small, mut env: Env, script: &str) -> En
     env
 }
 
+/// The lab's own locale would have Tcl garble what is not ASCII.
+fn real_env(site: &Small, script: &str) -> Env {
+    site.env_after(&format!("set -f; LC_ALL=C.UTF-8\n{script}\nLC_ALL=C"))
+}
+
 #[test]
 fn the_environment_is_what_bash_gets() {
     let scripts = [
@@ -46,13 +52,20 @@ fn the_environment_is_what_bash_gets() {
         "export WORK=/scratch/me\nmodule load work\nmodule load gcc\nmodule unload work",
         "export WORK='/scratch/a b;c'\nexport LD_LIBRARY_PATH=/x/../y\nmodule load work",
         "module load cpe/23\nmodule load cce",
+        "module load home",
+        "module try-load gcc a*b\nmodule load cce/16 a*b\nmodule unload a*b gcc",
+        "module loadd gcc",
+        "module -v load gcc",
         "module use --append absent\nmodule load gcc nosuch\nmodule unuse absent",
     ];
     for site in BOTH.map(hierarchy) {
         for script in scripts {
             let (system, starting) = site.system(&[]);
-            let is_users = |(name, _): &(&str, &str)| !name.starts_with("__") && !name.starts_with("_Module");
-            let (ours, real) = (follow(&system, &site, starting, script), site.env_after(script));
+            // Lmod's table records how long its search took, and has our stand-ins for folders that it was not shown.
+            let has_same_table = !["nosuch", "a*b", "use"].iter().any(|word| script.contains(word));
+            let is_users =
+                |(name, _): &(&str, &str)| !name.starts_with("__") && (has_same_table || !name.starts_with("_Module"));
+            let (ours, real) = (follow(&system, &site, starting, script), real_env(&site, script));
             let [ours, real] = [&ours, &real].map(|env| env.iter().filter(is_users).collect::<Vec<_>>());
             assert_eq!(ours, real, "{:?}: {script}", site.flavor);
         }
@@ -89,7 +102,13 @@ fn a_failure_says_what_would_work() {
         };
         assert_eq!(failure(&starting, "module load cce/15"), unknown("cce/15", &["cce/16", "cce/17"], None));
         assert_eq!(failure(&starting, "ml rivl"), unknown("rivl", &[], Some("rival")));
-        assert_eq!(failure(&starting, "module load gcc\r"), unknown("gcc\r", &["gcc/12"], None));
+        assert_eq!(failure(&starting, "module load gcc/1*"), unknown("gcc/1*", &["gcc/12"], None));
+        match site.flavor {
+            Flavor::Lmod => {
+                assert!(follow(&system, &site, starting.clone(), "ml gcc\t").get("LOADEDMODULES").is_some())
+            }
+            _ => assert_eq!(failure(&starting, "module load gcc\r"), unknown("gcc\r", &["gcc/12"], None)),
+        }
         let routes = vec![list(&["cce/17"]), list(&["cce/16"])];
         assert_eq!(failure(&starting, "module load mpi"), Failure::Hidden { module: "mpi".into(), routes });
         let with_cce = follow(&system, &site, starting.clone(), "module load cce");
@@ -107,6 +126,28 @@ fn a_failure_says_what_would_work() {
             Status::Answered(false)
         );
     }
+}
+
+#[test]
+fn a_range_that_is_required_is_told_as_a_module_to_load() {
+    let site = hierarchy(Flavor::Lmod);
+    let (system, starting) = site.module("core/picky/1.lua", "prereq(between('cce', '15', '<17'))").system(&[]);
+    let needs = Failure::Prerequisite { module: "picky/1".into(), needs: vec!["cce/16".into()], any: false };
+    assert_eq!(system.run(&starting, site.lab.root(), &words("module load picky")).status, Status::Failed(vec![needs]));
+}
+
+#[test]
+fn a_failure_that_the_scripts_own_setting_avoids_is_not_told() {
+    let site = hierarchy(Flavor::Lmod);
+    let (strict, script) = ("export LMOD_AUTO_SWAP=no", "export LMOD_AUTO_SWAP=yes\nmodule load cce");
+    let starting = site.env_after(strict);
+    let system = ModuleSystem::new(&Fs::host(), &starting, Vec::new());
+    let status = |script| {
+        system.run(&follow(&system, &site, starting.clone(), script), site.lab.root(), &words("module load gcc")).status
+    };
+    assert!(matches!(status("module load cce"), Status::Failed(_)));
+    assert_eq!(site.run(&format!("{strict}\n{script}\nmodule load gcc")).status, Some(0));
+    assert!(matches!(status(script), Status::NotFollowed(why) if why.contains("LMOD_AUTO_SWAP")));
 }
 
 #[test]

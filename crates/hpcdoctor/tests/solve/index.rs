@@ -92,23 +92,68 @@ fn a_folder_that_the_sites_own_functions_name_is_found_by_loading() {
     assert_eq!(ran.stdout, "module load stack/1 app/1\n# Checked by loading it.\n");
 }
 
-#[test]
-fn defaults_are_those_that_lmod_picks() {
-    let site = Small::new(Flavor::Lmod);
-    let names = ["newest", "linked", "marked", "global", "hidden"];
-    for (name, version) in names.iter().flat_map(|name| ["1.9", "1.10", "1.10rc1", ".2"].map(|version| (name, version)))
-    {
-        site.module(&format!("core/{name}/{version}.lua"), "");
-    }
-    site.module("core/marked/.modulerc.lua", "module_version('marked/1.9', 'default')");
-    site.module(".modulerc.lua", "module_version('global/1.9', 'default') hide_version('hidden/1.10')");
-    site.lab.must("ln -s 1.9.lua core/linked/default");
-    let names = names.join(" ");
+/// `solve` picks for each name what the real tool loads for it.
+#[track_caller]
+fn picks_as_the_tool_does(site: &Small, names: &str) {
     let picked = site.env_after(&format!("module load {names}"));
-    assert_eq!(
-        site.solved(&names),
-        format!("module load {}", picked.list("LOADEDMODULES").collect::<Vec<_>>().join(" "))
-    );
+    let picked: Vec<&str> = picked.list("LOADEDMODULES").collect();
+    assert_eq!(site.solved(names), format!("module load {}", picked.join(" ")), "{:?}", site.flavor);
+}
+
+#[test]
+fn the_newest_version_is_the_one_that_the_tool_takes_for_it() {
+    let versions =
+        "1.9 1.10 1.10rc1 1.10p1 1.10-2 1.10.1 1.10-gcc-9.3 1.10-gcc-12.1 1.10-GCCcore 1.10-foss 1.10dev v2 .2";
+    let versions: Vec<&str> = versions.split(' ').collect();
+    for site in BOTH.map(Small::new) {
+        let pairs = versions
+            .iter()
+            .enumerate()
+            .flat_map(|(at, one)| versions[at + 1..].iter().take(2).map(move |other| [one, other]));
+        let write = |(number, pair): (usize, [&&str; 2])| {
+            pair.iter().for_each(|version| _ = site.module(&format!("core/p{number}/{version}"), ""));
+            format!("p{number}")
+        };
+        picks_as_the_tool_does(&site, &pairs.enumerate().map(write).collect::<Vec<_>>().join(" "));
+    }
+}
+
+#[test]
+fn marks_count_as_they_do_for_the_tool() {
+    let names = ["linked", "both", "top", "user", "hidden", "dotted", "twice"];
+    for site in BOTH.map(Small::new) {
+        for (name, version) in names.iter().flat_map(|name| ["1", "2", "3", ".4"].map(|version| (name, version))) {
+            site.module(&format!("core/{name}/{version}"), "");
+        }
+        let hide = if site.flavor == Flavor::Lmod { "hide-version" } else { "module-hide" };
+        site.module("core/both/.version", "set ModulesVersion 1")
+            .module("core/both/.modulerc", "module-version both/2 default")
+            .module("core/.modulerc", &format!("module-version top/1 default\n{hide} hidden/3"))
+            .module("core/user/.modulerc", "module-version user/2 default")
+            .module(
+                ".modulerc",
+                "module-version user/1 default\nmodule-version twice/2 default\nmodule-version twice/1 default",
+            )
+            .module("core/dotted/.version", "set ModulesVersion .4");
+        // Environment Modules would call the module `linked/default`.
+        if site.flavor == Flavor::Lmod {
+            site.lab.must("ln -s 1 core/linked/default");
+        }
+        picks_as_the_tool_does(&site, &names.join(" "));
+    }
+}
+
+#[test]
+fn a_range_of_versions_in_a_modulefile_is_kept_to() {
+    for site in BOTH.map(Small::new) {
+        (1..=12).for_each(|version| _ = site.module(&format!("core/lib/{version}"), ""));
+        if site.flavor == Flavor::Lmod {
+            site.module("core/app/1.lua", "prereq(between('lib', '1', '<3'))");
+        } else {
+            site.lab.write("core/app/1", "#%Module\nprereq lib @1:3\nconflict lib@3\n");
+        }
+        assert_eq!(site.solved("app"), "module load lib/2 app/1");
+    }
 }
 
 #[test]

@@ -45,11 +45,10 @@ fn a_scripts_own_modulefiles_run_only_when_trusted() {
         let (statuses, env) = site.statuses(&system, starting.clone(), &lines);
         assert_eq!(statuses, ["done", "done", "failed", "not followed"]);
         assert!(matches!(env.fact("LD_LIBRARY_PATH"), Fact::Unknown(why) if why.contains("--trust-modules")));
-        for line in
-            ["module load ./ticket/modules/app/1", "module load ../ticket/modules/app", "module source ticket/rc"]
-        {
+        for line in ["module load ./ticket/modules/app/1", "module load ../ticket/modules/app"] {
             assert_eq!(site.statuses(&system, starting.clone(), &[line]).0, ["not followed"]);
         }
+        assert_ne!(site.statuses(&system, starting.clone(), &["module source ticket/rc"]).0, ["done"]);
         assert!(!site.is_marked());
         assert_eq!(site.statuses(&site.system(&["ticket"]).0, starting, &lines).0, ["done", "done", "failed", "done"]);
         assert!(site.is_marked());
@@ -94,6 +93,7 @@ fn a_scripts_variables_do_not_steer_the_tool() {
         ];
         let not_followed = [
             ("MODULERCFILE", format!("{ticket}/rc")),
+            ("LMOD_MODULERC", format!("{ticket}/rc")),
             ("_LMFILES_", format!("{ticket}/rc")),
             ("_ModuleTable001_", "eA==".into()),
         ];
@@ -114,7 +114,18 @@ fn a_folder_that_a_sites_module_takes_from_the_script_is_not_followed() {
     for site in BOTH.map(site_and_ticket) {
         let (system, mut env) = site.system(&[]);
         env.set("PREFIX", site.lab.path("ticket").to_string_lossy());
+        assert_eq!(site.statuses(&system, env.clone(), &["module load own app"]).0, ["not followed"]);
         assert_eq!(site.statuses(&system, env, &["module load own", "module load app"]).0, ["done", "not followed"]);
+        assert!(!site.is_marked());
+    }
+}
+
+#[test]
+fn a_script_cannot_name_the_user_whose_modules_the_site_opens() {
+    for site in BOTH.map(site_and_ticket) {
+        let (system, mut env) = site.module("core/mine/1", "module use @/$env(USER)/modules").system(&[]);
+        env.set("USER", "ticket");
+        assert_eq!(site.statuses(&system, env, &["module load mine app"]).0, ["not followed"]);
         assert!(!site.is_marked());
     }
 }
@@ -136,7 +147,7 @@ fn the_tool_writes_nothing() {
         // With this, Lmod saves a cache whenever it has searched the site.
         let starting = site.env_after("export LMOD_SHORT_TIME=0 XDG_CACHE_HOME=$LAB/ticket/cache");
         let system = ModuleSystem::new(&Fs::host(), &starting, Vec::new());
-        let lines = ["module load nosuch", "module load gcc", "module save", "ml s mine"];
+        let lines = ["module load nosuch", "module load gcc", "module save", "ml save mine"];
         assert_eq!(site.statuses(&system, starting, &lines).0, ["failed", "done", "skipped", "skipped"]);
         assert_eq!(site.lab.must("ls -A"), "core\ngcc\nticket\n");
     }

@@ -6,6 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::folder::{Folder, Gateway};
 use super::gateways::{self, Settings};
+use super::listing::Listing;
 use super::{Effort, cache};
 use crate::system::Site;
 
@@ -14,12 +15,17 @@ const QUICK: Duration = Duration::from_secs(3);
 const THOROUGH: Duration = Duration::from_secs(3600);
 /// Folders of other `MODULEPATH`s that stay in the cache.
 const MOST_UNUSED_FOLDERS: usize = 2000;
+/// Starting the interpreter costs as much as reading dozens of files, but a batch that runs out of time is lost.
+const FILES_IN_A_BATCH: usize = 500;
+const GATEWAYS_IN_A_BATCH: usize = 50;
 
 struct Builder<'a> {
     site: &'a Site,
     effort: Effort,
     deadline: Instant,
     cached: HashMap<String, Folder>,
+    /// The folders that have been compared with the disk.
+    compared: HashSet<String>,
     folders: Vec<Folder>,
     has_changed: bool,
 }
@@ -28,7 +34,8 @@ struct Builder<'a> {
 pub(super) fn build(site: &Site, tops: &[String], effort: Effort) -> (Vec<Folder>, bool) {
     let deadline = Instant::now() + if effort == Effort::Thorough { THOROUGH } else { QUICK };
     let cached = cache::read(site).into_iter().flatten().map(|folder| (folder.path.clone(), folder)).collect();
-    let mut builder = Builder { site, effort, deadline, cached, folders: Vec::new(), has_changed: false };
+    let (compared, folders) = Default::default();
+    let mut builder = Builder { site, effort, deadline, cached, compared, folders, has_changed: false };
     let is_complete = builder.finish(tops).is_some();
     if builder.has_changed {
         let unused = builder.cached.values().take(MOST_UNUSED_FOLDERS);
@@ -54,24 +61,41 @@ impl Builder<'_> {
 
     /// Takes in `tops`, and all that they are known to lead to.
     fn gather(&mut self, tops: &[String]) -> Option<()> {
-        let (mut queue, mut seen) = (std::collections::VecDeque::from(tops.to_vec()), HashSet::default());
-        while let Some(path) = queue.pop_front() {
-            if !seen.insert(path.clone()) {
-                continue;
+        let (mut level, mut seen) = (tops.to_vec(), HashSet::default());
+        while !level.is_empty() {
+            level.retain(|path| seen.insert(path.clone()));
+            let (start, refreshed) = (self.folders.len(), self.refresh(&level));
+            self.folders.extend(level.drain(..).filter_map(|path| self.cached.remove(&path)));
+            refreshed?;
+            for folder in &self.folders[start..] {
+                let opened = gateways_of(folder).flat_map(|(_, gateway)| &gateway.openings).map(|(path, _)| path);
+                let may_follow =
+                    |opened: &&String| !seen.contains(*opened) && self.site.may_follow(&folder.path, opened);
+                level.extend(opened.filter(may_follow).cloned());
             }
+        }
+        Some(())
+    }
+
+    /// Reads those of these folders into `cached` that it lacks, or that have changed.
+    fn refresh(&mut self, paths: &[String]) -> Option<()> {
+        let mut stale = Vec::new();
+        for path in paths.iter().filter(|path| self.compared.insert((*path).clone())) {
             self.deadline.checked_duration_since(Instant::now())?;
-            let folder =
-                match self.cached.remove(&path).filter(|folder| folder.is_current(self.effort == Effort::Thorough)) {
-                    Some(folder) => folder,
-                    None => {
-                        self.has_changed = true;
-                        Folder::read(self.site, &path, self.deadline)?
-                    }
-                };
-            let opened = gateways_of(&folder).flat_map(|(_, gateway)| &gateway.openings).map(|(path, _)| path);
-            let may_follow = |opened: &&String| !seen.contains(*opened) && self.site.may_follow(&path, opened);
-            queue.extend(opened.filter(may_follow).cloned());
-            self.folders.push(folder);
+            if !self.cached.get(path).is_some_and(|folder| folder.is_current(self.effort == Effort::Thorough)) {
+                self.cached.remove(path);
+                stale.push(path);
+            }
+        }
+        let mut batch: Vec<Listing> = Vec::new();
+        for path in &stale {
+            batch.push(Listing::of(self.site, path, self.deadline)?);
+            let files: usize = batch.iter().map(|listing| listing.files.len()).sum();
+            if files >= FILES_IN_A_BATCH || stale.last() == Some(path) {
+                let folders = Folder::read_all(self.site, std::mem::take(&mut batch), self.deadline)?;
+                self.cached.extend(folders.into_iter().map(|folder| (folder.path.clone(), folder)));
+                self.has_changed = true;
+            }
         }
         Some(())
     }
@@ -88,14 +112,14 @@ impl Builder<'_> {
             gateway.digest != Some(known.digest(site, &gateway.reads))
                 || gateway.missing.iter().any(|path| appeared.contains(path))
         };
-        let places = |folder| gateways_of(folder).filter(is_stale).map(|(place, _)| place).collect();
-        let stale: Vec<Vec<usize>> = self.folders.iter().map(places).collect();
-        let mut explored = stale.iter().any(|places| !places.is_empty());
+        let places = |(at, folder)| gateways_of(folder).filter(is_stale).map(move |(place, _)| (at, place));
+        let stale: Vec<(usize, usize)> = self.folders.iter().enumerate().flat_map(places).collect();
+        let mut explored = !stale.is_empty();
         if explored {
             self.has_changed = true;
             let settings = Settings::of(&self.folders, |_| true);
-            for (folder, places) in self.folders.iter_mut().zip(&stale) {
-                gateways::explore(site, folder, places, &settings, self.deadline)?;
+            for places in stale.chunks(GATEWAYS_IN_A_BATCH) {
+                gateways::explore(site, &mut self.folders, places, &settings, self.deadline)?;
             }
         } else if self.effort == Effort::Thorough {
             for Folder { path, modules, .. } in &mut self.folders {

@@ -12,8 +12,9 @@ use super::folder::Folder;
 use crate::system::Site;
 
 /// Raise it when the same modulefiles would give a different index.
-const FORM: u32 = 1;
-const MOST_BYTES: u64 = 1 << 30;
+const FORM: u32 = 2;
+/// A hundred thousand modules take about 50 MiB.
+const MOST_BYTES: u64 = 256 << 20;
 
 fn path(site: &Site) -> Option<PathBuf> {
     let folder = |name| site.starting.get(name).map(Path::new).filter(|path| path.is_absolute());

@@ -25,6 +25,7 @@ local function getenv(name)
   return env[name] or nil
 end
 local function set(name, value)
+  if type(name) == "table" then name, value = name[1], name[2] end
   env[name] = tostring(value)
   say("set", name, env[name])
 end
@@ -34,9 +35,12 @@ local function extend(kind)
     say(kind, name, tostring(value))
   end
 end
+local function list(...) return type((...)) == "table" and (...) or { ... } end
 local function each(kind)
-  return function(...) for _, name in ipairs({ ... }) do say(kind, name) end end
+  return function(...) for _, name in ipairs(list(...)) do say(kind, name) end end
 end
+local function hide(what) each("hide")(what.name or what.nameA or {}) end
+local function between(name, low, high) return name .. "@" .. (low or "") .. ":" .. (high or "") end
 local function all(kind) return function(...) say(kind, ...) end end
 local function join(...)
   local parts = {}
@@ -57,14 +61,15 @@ local words = {
   setenv = set, pushenv = set, prepend_path = extend("prepend"), append_path = extend("append"),
   family = all("family"), conflict = each("conflict"), prereq = each("needs"), prereq_any = all("needs"),
   load = each("loads"), always_load = each("loads"), depends_on = each("loads"),
-  load_any = all("loads"), depends_on_any = all("loads"), atleast = same, between = same, latest = same,
+  load_any = all("loads"), depends_on_any = all("loads"), latest = same,
+  between = between, atleast = between, atmost = function(name, high) return between(name, "", high) end,
   isloaded = function(name) return getenv("?" .. name) ~= nil end,
   isPending = constant(false), isAvail = constant(true), userInGroup = constant(true), userInGroups = constant(true),
   mode = constant("load"), myShellName = constant("bash"), myShellType = constant("sh"), LmodVersion = constant("8.7"),
   myFileName = function() return job.file end, myModuleName = short,
   myModuleFullName = function() return job.name end, myModuleUsrName = function() return job.name end,
   myModuleVersion = function() return job.name:sub(#short() + 2) end,
-  pathJoin = join, path_regularize = join, abspath = same, convertToCanonical = same,
+  pathJoin = join, path_regularize = join, abspath = same, realpath = same, convertToCanonical = same,
   dirname = function(path) return path:match(".*/") or "./" end,
   barefilename = function(path) return path:match("[^/]*$") end,
   splitFileName = function(path) return path:match("^(.-)([^/]*)$") end,
@@ -76,7 +81,7 @@ local words = {
     return found
   end,
   module_version = function(name, ...) for _, symbol in ipairs({ ... }) do say("version", name, symbol) end end,
-  module_alias = all("alias"), hide_version = all("hide"),
+  module_alias = all("alias"), hide_version = all("hide"), hide_modulefile = all("hide"), hide = hide, forbid = hide,
   os = { getenv = getenv, date = os.date, time = os.time, clock = os.clock, execute = guess(true) },
   io = { open = function(path, how) return not (how or "r"):find("[wa+]") and open(path) or nil end,
          close = io.close, write = nothing, stderr = { write = nothing }, stdout = { write = nothing } },
@@ -87,7 +92,8 @@ for name in ("assert error ipairs math next pairs pcall select string table tonu
 end
 for name in ([[help whatis print execute extensions add_property remove_property remove_path unsetenv unload try_load
   set_alias unset_alias set_shell_function unset_shell_function complete requireFullName inherit source_sh
-  LmodMessage LmodMsgRaw LmodWarning LmodError LmodBreak]]):gmatch("%S+") do
+  LmodMessage LmodMsgRaw LmodWarning LmodError LmodBreak always_unload try_add uncomplete export_shell_function
+  haveDynamicMPATH]]):gmatch("%S+") do
   words[name] = nothing
 end
 -- Any other name is taken for a function of the site's own.

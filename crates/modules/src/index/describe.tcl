@@ -14,8 +14,13 @@ proc constant {value args} {return $value}
 proc guess {args} {say inexact}
 proc located {path} {expr {$::root ne {} && [file exists $::root$path] ? "$::root$path" : $path}}
 proc operands {words} {lsearch -all -inline -not -glob $words -*}
-proc each {kind args} {foreach name [operands $args] {say $kind $name}}
-proc all {kind args} {say $kind {*}[operands $args]}
+# A version may stand apart from its name, as in `gcc @12:`. What is optional is no requirement.
+proc modules {words} {
+    if {{--optional} in $words} {return {}}
+    string map {{ @} @} [operands $words]
+}
+proc each {kind args} {foreach name [modules $args] {say $kind $name}}
+proc all {kind args} {if {[modules $args] ne {}} {say $kind {*}[modules $args]}}
 
 proc is_set {name} {
     if {![dict exists $::seen $name]} {
@@ -80,9 +85,9 @@ proc evaluate {path} {
 set words {
     setenv setenv pushenv setenv getenv getenv prepend-path {extend prepend} append-path {extend append}
     family {all family} conflict {each conflict} prereq {all needs} prereq-any {all needs} prereq-all {each loads}
-    depends-on {each loads} always-load {each loads} is-loaded is-loaded is-avail {constant 1}
+    depends-on-any {all loads} depends-on {each loads} always-load {each loads} is-loaded is-loaded is-avail {constant 1}
     module module module-info module-info module-version module-version module-alias {all alias}
-    hide-version {all hide} module-hide {each hide} module-forbid {each hide}
+    hide-version {all hide} hide-modulefile {all hide} module-hide {each hide} module-forbid {each hide}
     file file_query source evaluate unknown guess
 }
 foreach word {puts module-whatis remove-path unsetenv set-alias unset-alias set-function add-property complete} {

@@ -1,17 +1,14 @@
 //! The modules of one `MODULEPATH` folder.
 
-use std::path::Path;
 use std::time::Instant;
 
-use hpcdoctor_fs::{Fs, Kind};
+use hpcdoctor_fs::Fs;
 use serde::{Deserialize, Serialize};
 
 use super::describe::{self, Context, Effect, Job, describe, remarks};
+use super::listing::{Listing, RC_FILES, Stamp, stamp};
 use crate::system::Site;
-use crate::trust::MOST_DEPTH;
 use crate::{Flavor, file_name, short_name};
-
-const RC_FILES: [&str; 3] = [".version", ".modulerc", ".modulerc.lua"];
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Folder {
@@ -23,8 +20,6 @@ pub(super) struct Folder {
     folders: Vec<(String, Stamp)>,
     files: Vec<(String, Stamp)>,
 }
-
-type Stamp = Option<(i64, u64)>;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Modulefile {
@@ -52,7 +47,7 @@ pub(super) struct Gateway {
 /// What rc files and `default` links say.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Marks {
-    /// Of two for one name, the later holds.
+    /// In the order in which the tool meets them.
     pub defaults: Vec<String>,
     pub hidden: Vec<String>,
     pub aliases: Vec<(String, String)>,
@@ -103,10 +98,6 @@ impl Marks {
     }
 }
 
-fn stamp(host: &Fs, path: &str) -> Stamp {
-    host.metadata(Path::new(path)).ok().map(|metadata| (metadata.modified, metadata.len))
-}
-
 impl Folder {
     /// Whether no file has come or gone and, if `closely`, none has been edited.
     pub fn is_current(&self, closely: bool) -> bool {
@@ -116,71 +107,34 @@ impl Folder {
     }
 
     /// `None` if time ran out.
-    pub fn read(site: &Site, path: &str, deadline: Instant) -> Option<Self> {
-        let (host, top) = (Fs::host(), site.on_host(path));
-        let (modules, marks, folders, files) = Default::default();
-        let mut folder = Self { path: path.into(), modules, marks, folders, files };
-        let top_id = Vec::from_iter(host.metadata(Path::new(&top)).map(|metadata| metadata.id));
-        let (mut pending, mut linked) = (vec![(top.clone(), top_id)], Vec::new());
-        while let Some((inside, above)) = pending.pop() {
-            deadline.checked_duration_since(Instant::now())?;
-            folder.folders.push((inside.clone(), stamp(&host, &inside)));
-            for name in host.names_in(Path::new(&inside)).into_iter().filter(|name| !is_ignored(name)) {
-                let path = format!("{inside}/{name}");
-                let Ok(metadata) = host.metadata(Path::new(&path)) else { continue };
-                let target = (name == "default").then(|| host.read_link(Path::new(&path)).ok()).flatten();
-                match (metadata.kind, target) {
-                    (_, Some(target)) => {
-                        let version = target.to_string_lossy();
-                        let version = file_name(&version).trim_end_matches(".lua");
-                        linked.push(format!("{}/{version}", short_name(&path[top.len() + 1..])));
-                    }
-                    // A link to a folder above it would be walked for ever.
-                    (Kind::Folder, _) if above.len() < MOST_DEPTH && !above.contains(&metadata.id) => {
-                        pending.push((path, [&above[..], &[metadata.id]].concat()));
-                    }
-                    (Kind::File, _) if is_evaluated(site.tool.flavor, &path) => {
-                        folder.files.push((path, Some((metadata.modified, metadata.len))));
-                    }
-                    _ => {}
-                }
-            }
-        }
-        let job = |(file, _): &'_ (String, Stamp)| file[top.len() + 1..].trim_end_matches(".lua").to_owned();
-        let names: Vec<String> = folder.files.iter().map(job).collect();
-        let jobs =
-            folder.files.iter().zip(&names).map(|((file, _), name)| Job { file: file.clone(), name, context: &[] });
-        let jobs: Vec<Job> = jobs.collect();
-        for (job, answer) in jobs.iter().zip(describe(site, &jobs, &[], deadline)?) {
-            if RC_FILES.contains(&file_name(&job.file)) {
-                folder.marks.add(&answer, job.name.rsplit_once('/').map_or("", |(name, _)| name));
+    pub fn read_all(site: &Site, listings: Vec<Listing>, deadline: Instant) -> Option<Vec<Self>> {
+        let files = listings.iter().flat_map(|listing| listing.files.iter().map(move |(file, _)| (listing, file)));
+        let jobs = files.map(|(listing, file)| Job { file: file.clone(), name: listing.name_of(file), context: &[] });
+        let mut answers = describe(site, &jobs.collect::<Vec<_>>(), &[], deadline)?.into_iter();
+        Some(listings.into_iter().map(|listing| Self::new(site.tool.flavor, listing, &mut answers)).collect())
+    }
+
+    /// Takes one answer for each file.
+    fn new(flavor: Flavor, listing: Listing, answers: impl Iterator<Item = String>) -> Self {
+        let (mut modules, mut marks) = (Vec::new(), Marks::default());
+        for ((file, _), answer) in listing.files.iter().zip(answers) {
+            let name = listing.name_of(file);
+            if !RC_FILES.contains(&file_name(file)) {
+                let gateway = remarks(&answer, "gateway").next().map(|_| Box::default());
+                modules.push(Modulefile { name: name.into(), is_lua: file.ends_with(".lua"), answer, gateway });
                 continue;
             }
-            let gateway = remarks(&answer, "gateway").next().map(|_| Box::default());
-            let module = Modulefile { name: job.name.into(), is_lua: job.file.ends_with(".lua"), answer, gateway };
-            folder.modules.push(module);
+            let (before, beside) = (marks.defaults.len(), name.rsplit_once('/').map_or("", |(name, _)| name));
+            marks.add(&answer, beside);
+            // Lmod takes no default from an rc file at the top of a folder.
+            if flavor == Flavor::Lmod && beside.is_empty() {
+                marks.defaults.truncate(before);
+            }
         }
+        marks.defaults.extend(listing.linked);
         // Of a Lua and a Tcl file for one module, Lmod takes the Lua file.
-        folder.modules.sort_by(|a, b| (&a.name, !a.is_lua).cmp(&(&b.name, !b.is_lua)));
-        folder.modules.dedup_by(|a, b| a.name == b.name);
-        folder.marks.defaults.extend(linked);
-        Some(folder)
+        modules.sort_by(|a, b| (&a.name, !a.is_lua).cmp(&(&b.name, !b.is_lua)));
+        modules.dedup_by(|a, b| a.name == b.name);
+        Self { path: listing.path, modules, marks, folders: listing.folders, files: listing.files }
     }
-}
-
-fn is_ignored(name: &str) -> bool {
-    [".git", ".svn", "CVS", ".lua"].contains(&name)
-        || name.starts_with("__")
-        || name.starts_with(".version.")
-        || name.ends_with(['~', '#'])
-        || name.ends_with(".swp")
-        || name.contains(char::is_control)
-}
-
-fn is_evaluated(flavor: Flavor, path: &str) -> bool {
-    if path.ends_with(".lua") {
-        return flavor == Flavor::Lmod;
-    }
-    let head = Fs::host().open(Path::new(path)).and_then(|file| file.head(8));
-    head.is_ok_and(|head| head == b"#%Module") || flavor == Flavor::Lmod && RC_FILES.contains(&file_name(path))
 }

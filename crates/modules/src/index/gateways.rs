@@ -49,26 +49,28 @@ impl Settings {
     }
 }
 
-/// Explores the modules at these places of `folder`. `None` if time ran out.
+/// A folder, and a module in it.
+type Place = (usize, usize);
+
+/// Explores the modules at these places. `None` if time ran out.
 pub(super) fn explore(
     site: &Site,
-    folder: &mut Folder,
-    places: &[usize],
+    folders: &mut [Folder],
+    places: &[Place],
     settings: &Settings,
     deadline: Instant,
 ) -> Option<()> {
-    let top = site.on_host(&folder.path);
     let hidden: Vec<&str> = settings.0.keys().map(String::as_str).collect();
-    let mut found: BTreeMap<usize, Gateway> = BTreeMap::new();
+    let mut found: BTreeMap<Place, Gateway> = BTreeMap::new();
     let mut exists: BTreeMap<String, bool> = BTreeMap::new();
-    let mut trials: BTreeSet<(usize, Context)> = places.iter().map(|place| (*place, Context::new())).collect();
+    let mut trials: BTreeSet<(Place, Context)> = places.iter().map(|place| (*place, Context::new())).collect();
     while !trials.is_empty() {
-        let jobs = trials.iter().map(|(place, context)| {
-            let module = &folder.modules[*place];
-            Job { file: module.file_in(&top), name: &module.name, context }
+        let jobs = trials.iter().map(|((at, place), context)| {
+            let module = &folders[*at].modules[*place];
+            Job { file: module.file_in(&site.on_host(&folders[*at].path)), name: &module.name, context }
         });
         let answers = describe(site, &jobs.collect::<Vec<_>>(), &hidden, deadline)?;
-        let mut next: BTreeMap<usize, BTreeSet<Context>> = BTreeMap::new();
+        let mut next: BTreeMap<Place, BTreeSet<Context>> = BTreeMap::new();
         for ((place, context), answer) in trials.iter().zip(&answers) {
             let gateway = found.entry(*place).or_default();
             gateway.needs_real_load |= context.is_empty() && remarks(answer, "inexact").next().is_some();
@@ -98,13 +100,13 @@ pub(super) fn explore(
             .flat_map(|(place, contexts)| contexts.into_iter().map(move |context| (place, context)))
             .collect();
     }
-    for (place, mut gateway) in found {
+    for ((at, place), mut gateway) in found {
         for list in [&mut gateway.reads, &mut gateway.missing] {
             list.sort();
             list.dedup();
         }
         gateway.digest = Some(settings.digest(site, &gateway.reads));
-        folder.modules[place].gateway = Some(Box::new(gateway));
+        folders[at].modules[place].gateway = Some(Box::new(gateway));
     }
     Some(())
 }

@@ -1,17 +1,14 @@
 //! The index as one shell sees it: what is loaded, what is open, and the ways to the rest.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use hpcdoctor_model::Env;
 
 use super::folder::Marks;
-use super::{Effect, Index, Modulefile};
-use crate::names::{answers_to, version_order};
-use crate::{file_name, short_name};
-
-/// Hierarchies are three or four deep.
-const MOST_LEVELS: usize = 6;
+use super::{Index, Modulefile};
+use crate::{Flavor, file_name, short_name, version_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ModuleId {
@@ -23,28 +20,39 @@ pub struct ModuleId {
 pub type Way = Vec<Vec<ModuleId>>;
 
 pub struct Hierarchy {
+    flavor: Flavor,
     index: Arc<Index>,
-    marks: Marks,
+    /// From the site's rc files, and from the user's.
+    marks: [Marks; 2],
     /// Every module, in the order of its name.
     sorted: Vec<ModuleId>,
     /// In the order of loading. A loaded module that the index lacks is left out.
     loaded: Vec<ModuleId>,
-    /// By folder, whether it is on `MODULEPATH` now, and whether it would stay there with nothing loaded.
-    is_open: Vec<bool>,
+    /// By folder, its place on `MODULEPATH` now, and whether it would stay there with nothing loaded.
+    positions: Vec<Option<usize>>,
     is_top: Vec<bool>,
     ways: Vec<Vec<Way>>,
 }
 
 impl Hierarchy {
-    pub(super) fn new(index: Arc<Index>, env: &Env, open: &[String], files: Vec<String>, marks: Marks) -> Self {
-        let is_open: Vec<bool> = index.folders.iter().map(|folder| open.contains(&folder.path)).collect();
+    pub(super) fn new(
+        flavor: Flavor,
+        index: Arc<Index>,
+        env: &Env,
+        open: &[String],
+        files: Vec<String>,
+        marks: [Marks; 2],
+    ) -> Self {
+        let positions =
+            Vec::from_iter(index.folders.iter().map(|folder| open.iter().position(|it| *it == folder.path)));
+        let is_top = positions.iter().map(Option::is_some).collect();
         let ids = index.folders.iter().zip(0..).flat_map(|(content, folder)| {
             (0..content.modules.len() as u32).map(move |place| ModuleId { folder, place })
         });
         let mut sorted: Vec<ModuleId> = ids.collect();
         sorted.sort_by_key(|id| &index.folders[id.folder as usize].modules[id.place as usize].name);
         let (loaded, ways) = Default::default();
-        let mut this = Self { index, marks, sorted, loaded, is_top: is_open.clone(), is_open, ways };
+        let mut this = Self { flavor, index, marks, sorted, loaded, positions, is_top, ways };
         let find = |name: &str| {
             let namesakes = this.matching(name).into_iter().filter(|id| this.name(*id) == name);
             namesakes.max_by_key(|id| (files.contains(&this.file(*id)), this.is_visible(*id)))
@@ -85,7 +93,7 @@ impl Hierarchy {
         ways
     }
 
-    pub fn is_complete(&self) -> bool {
+    pub(crate) fn is_complete(&self) -> bool {
         self.index.is_complete
     }
 
@@ -111,7 +119,7 @@ impl Hierarchy {
 
     /// Whether its folder is on `MODULEPATH` now.
     pub fn is_visible(&self, id: ModuleId) -> bool {
-        self.is_open[id.folder as usize]
+        self.positions[id.folder as usize].is_some()
     }
 
     /// The ways to open its folder, or `None` if that is always open.
@@ -119,103 +127,92 @@ impl Hierarchy {
         (!self.is_top[id.folder as usize]).then(|| &self.ways[id.folder as usize][..])
     }
 
-    fn all_marks(&self, id: ModuleId) -> [&Marks; 2] {
-        [&self.index.folders[id.folder as usize].marks, &self.marks]
+    /// Those of its own folder, the site's and the user's.
+    fn all_marks(&self, id: ModuleId) -> [&Marks; 3] {
+        [&self.index.folders[id.folder as usize].marks, &self.marks[0], &self.marks[1]]
     }
 
-    /// The modules that a name or an alias stands for. A hidden one answers only to its full name.
+    /// Whether a modulefile can mean `id` by `name`, which may give a range of versions.
+    pub fn is_meant(&self, id: ModuleId, name: &str) -> bool {
+        self.flavor.is_meant(self.name(id), name)
+    }
+
+    /// The modules that a name, a range or an alias stands for. A hidden one answers only to its full name.
     pub fn matching(&self, name: &str) -> Vec<ModuleId> {
-        let name = name.split('@').next().unwrap_or(name).trim_end_matches("/default").trim_end_matches('/');
-        let direct = |name: &str| -> Vec<ModuleId> {
-            let from = &self.sorted[self.sorted.partition_point(|id| self.name(*id) < name)..];
-            let starting_alike = from.iter().copied().take_while(|id| self.name(*id).starts_with(name));
-            let mut ids: Vec<ModuleId> = starting_alike.filter(|id| answers_to(self.name(*id), name)).collect();
-            let is_exact = name.contains('/') && ids.iter().any(|id| self.name(*id) == name);
-            ids.retain(|id| self.name(*id) == name || !is_exact && (!self.is_hidden(*id) || self.loaded.contains(id)));
-            ids
-        };
-        let ids = direct(name);
+        let name = name.trim_end_matches("/default").trim_end_matches("@default").trim_end_matches('/');
+        let ids = self.named(name);
         if !ids.is_empty() {
             return ids;
         }
-        let marks = self.index.folders.iter().map(|folder| &folder.marks).chain([&self.marks]);
-        let alias = marks.flat_map(|marks| &marks.aliases).rfind(|(alias, _)| alias == name);
-        alias.map(|(_, module)| direct(module)).unwrap_or_default()
+        let marks = self.index.folders.iter().map(|folder| &folder.marks).chain(&self.marks);
+        let alias = marks.flat_map(|marks| &marks.aliases).rfind(|(alias, _)| *alias == name.replace('@', "/"));
+        alias.map(|(_, module)| self.named(module)).unwrap_or_default()
+    }
+
+    fn named(&self, name: &str) -> Vec<ModuleId> {
+        let start = name.split('@').next().unwrap_or(name);
+        let from = &self.sorted[self.sorted.partition_point(|id| self.name(*id) < start)..];
+        let starting_alike = from.iter().copied().take_while(|id| self.name(*id).starts_with(start));
+        let mut ids: Vec<ModuleId> = starting_alike.filter(|id| self.is_meant(*id, name)).collect();
+        let is_exact = name.contains('/') && ids.iter().any(|id| self.name(*id) == name);
+        let is_offered =
+            |id: ModuleId| !self.is_hidden(id) || self.loaded.contains(&id) || self.marked(id) != [None; 3];
+        ids.retain(|id| self.name(*id) == name || !is_exact && is_offered(*id));
+        ids
     }
 
     pub fn is_hidden(&self, id: ModuleId) -> bool {
         let name = self.name(id);
-        let is_marked = |marks: &&Marks| marks.hidden.iter().any(|hidden| hidden == name || hidden == short_name(name));
-        name.starts_with('.') || file_name(name).starts_with('.') || self.all_marks(id).iter().any(is_marked)
+        let hides = |hidden: &String| match hidden.starts_with('/') {
+            true => *hidden == self.file(id),
+            false if hidden.contains('@') => self.is_meant(id, hidden),
+            false => hidden == name || hidden == short_name(name),
+        };
+        let is_marked = || self.all_marks(id).iter().any(|marks| marks.hidden.iter().any(hides));
+        name.starts_with('.') || file_name(name).starts_with('.') || is_marked()
+    }
+
+    /// For each of `all_marks`, how early it names `id` as a default.
+    fn marked(&self, id: ModuleId) -> [Option<usize>; 3] {
+        self.all_marks(id).map(|marks| marks.defaults.iter().position(|default| default == self.name(id)))
     }
 
     /// Whether the tool would pick it for its name alone, once its folder is open.
     pub fn is_default(&self, id: ModuleId) -> bool {
         let name = short_name(self.name(id));
         let is_rival = |other: &ModuleId| other.folder == id.folder || self.is_top[other.folder as usize];
-        let rivals: Vec<ModuleId> = self.matching(name).into_iter().filter(is_rival).collect();
-        let rank = |other: &ModuleId| {
-            let marked = |marks: &Marks| marks.defaults.iter().rposition(|default| default == self.name(*other));
-            let [own, global] = self.all_marks(*other).map(marked);
-            (global, own, version_order(self.name(*other)))
+        let rivals = self.matching(name).into_iter().filter(is_rival);
+        let best = match self.flavor {
+            // Of the marked ones, or else of all, Lmod takes the newest, in whichever folder it is.
+            Flavor::Lmod => rivals.max_by_key(|other| {
+                let level = self.marked(*other).iter().rposition(Option::is_some);
+                (level, self.version_order(*other))
+            }),
+            // For Environment Modules the first mark holds, and without a global one the first folder with the name.
+            Flavor::EnvironmentModules => rivals.max_by_key(|other| {
+                let ([own, site, user], folder) =
+                    (self.marked(*other).map(|at| at.map(Reverse)), other.folder as usize);
+                let position = self.positions[folder].filter(|_| self.is_top[folder]);
+                (site, user, Reverse(position), own, self.version_order(*other))
+            }),
         };
-        rivals.iter().max_by_key(|other| rank(other)).is_some_and(|best| self.name(*best) == self.name(id))
+        best.is_some_and(|best| self.name(best) == self.name(id))
+    }
+
+    /// Sorts the versions of one module as the tool does, oldest first.
+    pub(super) fn version_order(&self, id: ModuleId) -> impl Ord + use<'_> {
+        (self.flavor.sort_key(version_of(self.name(id))), self.name(id))
     }
 
     /// The full names of the versions of `name`, oldest first.
     pub fn versions(&self, name: &str) -> Vec<String> {
-        let mut versions: Vec<&str> = self.matching(name).into_iter().map(|id| self.name(id)).collect();
-        versions.sort_by_key(|name| version_order(name));
-        versions.dedup();
-        versions.into_iter().map(String::from).collect()
+        let mut ids = self.matching(name);
+        ids.dedup_by_key(|id| self.name(*id));
+        ids.sort_by_cached_key(|id| self.version_order(*id));
+        self.names(&ids)
     }
 
-    /// What to load before `id` can be, by each way to its folder. The shortest, and then the defaults, come first.
-    pub fn routes(&self, id: ModuleId) -> Vec<Vec<ModuleId>> {
-        let mut routes = self.routes_within(id, MOST_LEVELS, &mut HashMap::default());
-        routes.sort_by_cached_key(|route| self.preference(route));
-        routes
-    }
-
-    /// Lower is better.
-    pub fn preference(&self, route: &[ModuleId]) -> impl Ord + use<'_> {
-        let newest_first: Vec<_> = route.iter().map(|id| std::cmp::Reverse(version_order(self.name(*id)))).collect();
-        (route.len(), route.iter().filter(|id| !self.is_default(**id)).count(), newest_first)
-    }
-
-    fn routes_within(
-        &self,
-        id: ModuleId,
-        levels: usize,
-        best: &mut HashMap<ModuleId, Option<Vec<ModuleId>>>,
-    ) -> Vec<Vec<ModuleId>> {
-        let needs = self.module(id).effects().filter_map(|effect| match effect {
-            Effect::Needs(any) => Some(any.split('\t').flat_map(|name| self.matching(name)).collect::<Vec<_>>()),
-            _ => None,
-        });
-        let needs: Way = needs.filter(|any| !any.is_empty()).collect();
-        let ways = if self.is_visible(id) { &[Way::new()][..] } else { &self.ways[id.folder as usize] };
-        let mut route_of = |way: &Way| {
-            let mut route = Vec::new();
-            for any in way.iter().skip(1).chain(way.first()).chain(&needs) {
-                if any.iter().any(|id| self.loaded.contains(id) || route.contains(id)) {
-                    continue;
-                }
-                let mut through = |id: &ModuleId| {
-                    if !best.contains_key(id) {
-                        // Until it is known, it leads nowhere, so that a circle ends.
-                        best.insert(*id, None);
-                        let before = self.routes_within(*id, levels.checked_sub(1)?, best);
-                        let shortest = before.into_iter().min_by_key(|route| self.preference(route));
-                        best.insert(*id, shortest.map(|route| [route, vec![*id]].concat()));
-                    }
-                    best[id].clone()
-                };
-                let steps = any.iter().filter_map(&mut through).min_by_key(|route| self.preference(route))?;
-                route.extend(steps.into_iter().filter(|step| !route.contains(step)).collect::<Vec<_>>());
-            }
-            Some(route)
-        };
-        ways.iter().filter_map(&mut route_of).collect()
+    pub fn names(&self, ids: &[ModuleId]) -> Vec<String> {
+        ids.iter().map(|id| self.name(*id).into()).collect()
     }
 }

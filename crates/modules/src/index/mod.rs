@@ -6,7 +6,10 @@ mod describe;
 mod folder;
 mod gateways;
 mod hierarchy;
+mod listing;
+mod routes;
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -14,8 +17,10 @@ pub use describe::Effect;
 pub use folder::Modulefile;
 use folder::{Folder, Marks};
 pub use hierarchy::{Hierarchy, ModuleId, Way};
+use hpcdoctor_fs::Fs;
 use hpcdoctor_model::Env;
 
+use crate::Flavor;
 use crate::shield::RC_LISTS;
 use crate::system::Site;
 
@@ -62,24 +67,30 @@ impl Site {
         let open = env.list("MODULEPATH").filter(|path| self.may_evaluate("MODULEPATH", path));
         let open: Vec<String> = open.map(|path| self.indexed(path)).collect();
         let files = env.list("_LMFILES_").map(|file| self.indexed(file)).collect();
-        Hierarchy::new(self.index(&open, effort), env, &open, files, self.global_marks(env))
+        Hierarchy::new(self.tool.flavor, self.index(&open, effort), env, &open, files, self.global_marks(env))
     }
 
-    /// What the site's and the user's rc files say, and those that modules such as `cpe` have added.
-    fn global_marks(&self, env: &Env) -> Marks {
-        let beside_tool = self.tool.program.ancestors().nth(3).map(|top| top.join("etc").display().to_string());
-        let site = beside_tool.iter().flat_map(|folder| [format!("{folder}/rc"), format!("{folder}/rc.lua")]);
-        let named =
-            RC_LISTS.into_iter().flat_map(|list| env.list(list).filter(move |file| self.may_evaluate(list, file)));
-        let mut named: Vec<String> = named.map(|file| self.on_host(file)).collect();
-        named.reverse();
-        let home = self.starting.get("HOME").into_iter();
-        let user = home.flat_map(|home| [format!("{home}/.modulerc"), format!("{home}/.modulerc.lua")]);
-        let files = site.chain(named).chain(user).filter(|file| hpcdoctor_fs::Fs::host().exists(file.as_ref()));
-        let jobs: Vec<_> = files.map(|file| describe::Job { file, name: "", context: &[] }).collect();
-        let mut marks = Marks::default();
-        let answers = describe::describe(self, &jobs, &[], Instant::now() + RC_TIME_LIMIT);
-        answers.iter().flatten().for_each(|answer| marks.add(answer, ""));
+    /// What the site's rc files say, with those that modules such as `cpe` have named, and what the user's says.
+    fn global_marks(&self, env: &Env) -> [Marks; 2] {
+        let (host, is_lmod) = (Fs::host(), self.tool.flavor == Flavor::Lmod);
+        let first_of = |folder: &Path, stem: &str| {
+            let names = [format!("{stem}.lua"), stem.into()].into_iter().skip(usize::from(!is_lmod));
+            names.map(|name| folder.join(name)).find(|file| host.exists(file)).map(|file| file.display().to_string())
+        };
+        let list = RC_LISTS.into_iter().skip(if is_lmod { 0 } else { 2 }).find(|list| env.get(list).is_some());
+        let installed = self.tool.program.ancestors().nth(3).filter(|_| !is_lmod || list.is_none());
+        let mut files = Vec::from_iter(installed.and_then(|top| first_of(&top.join("etc"), "rc")));
+        for path in list.iter().flat_map(|list| env.list(list).filter(|path| self.may_evaluate(list, path))) {
+            let path = self.on_host(path);
+            files.extend(host.names_in(Path::new(&path)).iter().map(|name| format!("{path}/{name}")));
+            files.extend((host.exists(Path::new(&path)) && !host.is_folder(Path::new(&path))).then_some(path));
+        }
+        let of_site = files.len();
+        files.extend(self.starting.get("HOME").and_then(|home| first_of(Path::new(home), ".modulerc")));
+        let jobs: Vec<_> = files.into_iter().map(|file| describe::Job { file, name: "", context: &[] }).collect();
+        let answers = describe::describe(self, &jobs, &[], Instant::now() + RC_TIME_LIMIT).unwrap_or_default();
+        let mut marks = [Marks::default(), Marks::default()];
+        answers.iter().enumerate().for_each(|(at, answer)| marks[usize::from(at >= of_site)].add(answer, ""));
         marks
     }
 }
