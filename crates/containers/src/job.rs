@@ -9,7 +9,9 @@ use hpcdoctor_model::{Fact, Report, Severity};
 
 use crate::apptainer::{DEFAULT_PATH, UNKNOWN};
 use crate::libraries::{Mpi, all_folders};
-use crate::{Command, Container, Image, Invocation, Runtime, Shell, Unreadable, checks, overview, plan};
+use crate::{
+    Command, Container, Image, Images, Invocation, Runtime, Shell, Unreadable, checks, enroot, overview, plan,
+};
 
 const RUNSCRIPT: &str = "/.singularity.d/runscript";
 const MOST_PROGRAMS: usize = 16;
@@ -22,7 +24,9 @@ pub struct Job<'a> {
     pub(crate) invocation: Invocation,
     pub(crate) runtime: Runtime,
     pub(crate) image: Image,
-    shell: &'a dyn Shell,
+    pub(crate) images: &'a Images,
+    pub(crate) shell: &'a dyn Shell,
+    is_enroots: bool,
     /// No program was named, so the image's MPI stands in for the programs that use it.
     pub(crate) is_survey: bool,
     host_mpis: OnceCell<Vec<Mpi>>,
@@ -46,10 +50,26 @@ pub(crate) struct Started {
 }
 
 impl<'a> Job<'a> {
-    pub fn new(host: &'a Scene, invocation: Invocation, shell: &'a dyn Shell) -> Result<Self, Unreadable> {
-        let image = Image::open(&host.fs, &host.absolute(&invocation.image))?;
+    pub fn new(
+        host: &'a Scene,
+        invocation: Invocation,
+        images: &'a Images,
+        shell: &'a dyn Shell,
+    ) -> Result<Self, Unreadable> {
+        let image = images.open(&host.fs, &host.absolute(&invocation.image))?;
         let runtime = Runtime::find(host, &invocation.runtime);
-        Ok(Self { host, invocation, runtime, image, shell, is_survey: false, host_mpis: OnceCell::new() })
+        let (is_enroots, is_survey, host_mpis) = Default::default();
+        Ok(Self { host, invocation, runtime, image, images, shell, is_enroots, is_survey, host_mpis })
+    }
+
+    /// For an image that is named without a runtime: one that Enroot made is taken to run under Enroot.
+    #[must_use]
+    pub fn under_its_own_runtime(mut self) -> Self {
+        if let Some(settings) = enroot::settings(&self.image) {
+            self.invocation.settings.extend(settings);
+            self.is_enroots = true;
+        }
+        self
     }
 
     /// Also judges the image's MPI and GPU runtime against the host, whatever the command uses.
@@ -63,7 +83,9 @@ impl<'a> Job<'a> {
         let trial = self.trial(self.host, &self.invocation);
         let mut report = plan::with_fixes(self, &trial);
         report.tables.push(overview::table(self, &trial));
-        if self.runtime.config_file.is_none() {
+        if self.is_enroots {
+            enroot::retell(&mut report);
+        } else if self.runtime.config_file.is_none() {
             let why =
                 "there is no apptainer.conf here, so Apptainer's defaults are assumed; pass the site's with --bind";
             report.leave_unchecked("the site's own binds", why);
@@ -105,7 +127,7 @@ impl<'a> Job<'a> {
     }
 
     pub(crate) fn trial(&self, host: &Scene, invocation: &Invocation) -> Trial {
-        let container = Container::enter(host, &self.runtime, invocation, &self.image, self.shell);
+        let container = Container::enter(self, host, invocation);
         let inside = container.inside.clone();
         let mut trial = Trial { container, started: Vec::new(), missing: None, unchecked: Report::default() };
         let runscript = invocation.is_run.then(|| RUNSCRIPT.to_owned());

@@ -1,10 +1,11 @@
 //! Container images, and what Apptainer makes of them.
 //!
-//! An [`Image`] is read in place, and a [`Container`] is an image with binds and variables. A [`Job`] starts
+//! An [`Image`] is read in place, and a container is an image with binds and variables. A [`Job`] starts
 //! a command in one, judges what it loads, and tries fixes by entering a changed container.
 
 mod apptainer;
 mod checks;
+mod enroot;
 mod image;
 mod job;
 mod libraries;
@@ -17,9 +18,10 @@ mod wants;
 use hpcdoctor_check::Scene;
 use hpcdoctor_model::Env;
 
-pub use self::apptainer::{Container, Invocation, Runtime, UNKNOWN};
+use self::apptainer::{Container, Runtime};
+pub use self::apptainer::{Invocation, UNKNOWN};
 pub use self::checks::is_node_local;
-pub use self::image::{Image, Unreadable, is_image};
+pub use self::image::{Image, Images, Unreadable, is_image};
 pub use self::job::Job;
 
 const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";

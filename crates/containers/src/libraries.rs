@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use foldhash::HashSet;
 use hpcdoctor_check::{Scene, mpi_family};
 use hpcdoctor_fs::Fs;
 use hpcdoctor_stack::version_in_path;
@@ -21,6 +22,7 @@ const BUILT_IN: [&str; 8] = [
 ];
 /// Distributions and vendors give the one MPICH ABI several names.
 const MPICH_NAMES: [[&str; 2]; 2] = [["libmpi.so.12", "libmpich.so.12"], ["libmpifort.so.12", "libmpichfort.so.12"]];
+const MOST_SYSTEM_FOLDERS: usize = 1000;
 const OPEN_MPI_NAME: &str = "libmpi.so.40";
 const CRAY_NAME: &str = "libmpi_cray.so.12";
 const CRAY_ABI_FOLDER: &str = "lib-abi-mpich";
@@ -30,11 +32,11 @@ pub fn system_folders(fs: &Fs) -> Vec<PathBuf> {
     let parts = Path::new("/etc/ld.so.conf.d");
     let files = fs.names_in(parts).into_iter().filter(|name| name.ends_with(".conf")).map(|name| parts.join(name));
     let lines = files.chain(["/etc/ld.so.conf".into()]).flat_map(|file| lines_of(fs, &file));
-    let mut seen = Vec::new();
-    let is_new =
-        |folder: &PathBuf| fs.metadata(folder).is_ok_and(|it| !seen.contains(&it.id) && seen.push_mut(it.id) == &it.id);
+    let mut seen = HashSet::default();
+    let is_new = |folder: &PathBuf| fs.metadata(folder).is_ok_and(|it| seen.insert(it.id));
     lines
         .filter(|line| line.starts_with('/'))
+        .take(MOST_SYSTEM_FOLDERS)
         .chain(BUILT_IN.map(String::from))
         .map(PathBuf::from)
         .filter(is_new)

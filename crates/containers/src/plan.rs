@@ -92,6 +92,8 @@ fn from_outside(job: &Job, trial: &Trial, before: &Report, fault: &Finding, fix:
 
 /// Whole folders make the shorter command, but may also hide libraries of the image that the program needs.
 fn best(job: &Job, before: &Trial, faults: &Report, mpi: Option<&Mpi>) -> Option<Plan> {
+    // A plan that works on a model in doubt would prove nothing.
+    before.container.doubt.is_none().then_some(())?;
     let is_new = |left: &Finding| left.is_error() && !faults.findings.iter().any(|old| old.same_fault(left));
     let does_harm = |plan: &Plan| plan.after.findings.iter().any(is_new);
     let by_folders = search(job, before, mpi, true)?;

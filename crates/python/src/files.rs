@@ -12,7 +12,7 @@ use crate::scan::{Source, scan};
 pub struct Files {
     pub fs: Fs,
     listings: RefCell<HashMap<PathBuf, Rc<Listing>>>,
-    sources: RefCell<HashMap<PathBuf, Option<Rc<Source>>>>,
+    sources: RefCell<HashMap<PathBuf, Result<Rc<Source>, String>>>,
 }
 
 /// The sorted names in a folder.
@@ -39,9 +39,9 @@ impl Files {
         listing
     }
 
-    /// `None` if it cannot be read.
-    pub fn source(&self, path: &Path) -> Option<Rc<Source>> {
-        let read = || Some(Rc::new(scan(&self.fs.read(path, MOST_TEXT_BYTES).ok()?)));
+    /// Fails with the reason why it cannot be read.
+    pub fn source(&self, path: &Path) -> Result<Rc<Source>, String> {
+        let read = || Ok(Rc::new(scan(&self.fs.read(path, MOST_TEXT_BYTES).map_err(|error| error.to_string())?)));
         self.sources.borrow_mut().entry(path.into()).or_insert_with(read).clone()
     }
 }

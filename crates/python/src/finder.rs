@@ -7,11 +7,10 @@ use crate::interpreter::Interpreter;
 use crate::search_path::{Origin, SearchPath};
 
 /// The public modules that an interpreter may have built in. All other such names start with an underscore.
-const BUILT_IN: &str = "array atexit audioop binascii builtins cmath errno faulthandler fcntl gc grp itertools marshal \
-                        math mmap nis ossaudiodev parser posix pwd pyexpat readline resource select spwd sys syslog \
-                        termios time unicodedata zipimport zlib";
-/// These are always built in or frozen, so no file can take their place.
-const NEVER_SEARCHED: &str = "atexit builtins errno gc itertools marshal posix pwd sys time";
+const BUILT_IN: &str = "array audioop binascii cmath faulthandler fcntl grp math mmap nis ossaudiodev parser pyexpat \
+                        readline resource select spwd syslog termios unicodedata zipimport zlib";
+/// These are always built in, or imported before any script starts, so no file of the user's takes their place.
+const NEVER_SEARCHED: &str = "abc atexit builtins codecs encodings errno gc genericpath io itertools marshal os posix posixpath pwd site stat sys time";
 
 #[derive(Clone)]
 pub struct Module {
@@ -50,7 +49,7 @@ impl Module {
 }
 
 pub fn may_be_built_in(name: &str) -> bool {
-    name.starts_with('_') || BUILT_IN.split_whitespace().any(|known| known == name)
+    name.starts_with('_') || BUILT_IN.split(' ').chain(NEVER_SEARCHED.split(' ')).any(|known| known == name)
 }
 
 impl Finder<'_> {
@@ -71,7 +70,9 @@ impl Finder<'_> {
         for (folder, root, origin) in places.filter(|_| !name.is_empty()) {
             let module = |code, folders| Module { code, folders, root: root.into(), origin };
             let inside = self.files.listing(folder).has(name).then(|| folder.join(name));
-            let inside = inside.filter(|inside| self.files.listing(inside).names().next().is_some());
+            let is_folder =
+                |path: &PathBuf| self.files.listing(path).names().next().is_some() || self.files.fs.is_folder(path);
+            let inside = inside.filter(is_folder);
             let package =
                 inside.as_ref().and_then(|inside| Some((self.code(inside, "__init__")?, vec![inside.clone()])));
             match package.or_else(|| Some((self.code(folder, name)?, Vec::new()))) {

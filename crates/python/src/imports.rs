@@ -9,7 +9,7 @@ use hpcdoctor_model::Evidence;
 
 use crate::finder::{Code, Finder, Module, may_be_built_in};
 use crate::invocation::Entry;
-use crate::scan::{Import, Source, scan};
+use crate::scan::{Import, MOST_NAMES, Source, scan};
 use crate::search_path::Origin;
 use crate::variants;
 
@@ -17,6 +17,8 @@ use crate::variants;
 const MOST_MODULES: usize = 50_000;
 /// Python's own limit on recursion ends a chain of imports sooner.
 const MOST_DEPTH: usize = 250;
+/// Any larger package extends `sys.path` somewhere, for ends of its own.
+const HELPER_MODULES: usize = 10;
 
 /// How much a failure to import matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,8 +55,10 @@ pub struct Reached {
 pub struct Imports {
     /// In the order of their first import.
     pub reached: Vec<Reached>,
-    /// The packages that change `sys.path`, and those that open libraries. The user's code goes by "".
+    /// The packages that may change the search, that add to `sys.path`, and that open libraries.
+    /// The user's code goes by "".
     pub path_changers: HashSet<String>,
+    path_extenders: HashSet<String>,
     pub library_openers: HashSet<String>,
     pub asks_for_gpu: bool,
     /// mpi4py looks for an MPI library to choose its build by, and finds none.
@@ -91,6 +95,13 @@ impl Imports {
             Entry::Unknown => {}
         }
         walk.imports
+    }
+
+    /// A package that the user's code seems to import in order to extend `sys.path`, as with `rootutils` or `findspark`.
+    pub fn path_helper(&self) -> Option<&str> {
+        let names = self.packages().filter(|(reached, _)| reached.is_direct).map(|(reached, _)| &*reached.name);
+        let is_small = |name: &&str| self.reached.iter().filter(|it| it.package() == *name).count() <= HELPER_MODULES;
+        names.filter(|name| self.path_extenders.contains(*name)).find(is_small)
     }
 
     /// The top-level packages that were found, apart from the standard library's.
@@ -172,7 +183,7 @@ impl Walk<'_> {
 
     fn frames(&mut self, frames: &[(PathBuf, u64)], cause: &Cause) {
         for (index, (path, line)) in frames.iter().enumerate() {
-            let Some(source) = self.finder.files.source(path) else { continue };
+            let Ok(source) = self.finder.files.source(path) else { continue };
             let roots = self.finder.path.roots.iter();
             let places = roots.filter_map(|root| Some((path.parent()?.strip_prefix(&root.folder).ok()?, root.origin)));
             let (inside, origin) = places.min_by_key(|(inside, _)| inside.as_os_str().len()).unzip();
@@ -190,16 +201,20 @@ impl Walk<'_> {
     fn run_file(&mut self, file: &File, cause: &Cause) {
         let Some(path) = file.path else { return };
         match self.finder.files.source(path) {
-            Some(source) => self.run(&source, file, cause),
-            None => self.imports.gaps.push((format!("what {} imports", path.display()), "it cannot be read".into())),
+            Ok(source) => self.run(&source, file, cause),
+            Err(why) => self.imports.gaps.push((format!("what {} imports", path.display()), why)),
         }
     }
 
     fn run(&mut self, source: &Source, file: &File, cause: &Cause) {
         let owner = || file.installed_as.as_deref().map_or("", top_level).to_owned();
         self.imports.path_changers.extend(source.changes_path.then(owner));
+        self.imports.path_extenders.extend(source.extends_path.then(owner));
         self.imports.library_openers.extend(source.opens_libraries.then(owner));
         self.imports.asks_for_gpu |= source.asks_for_gpu && file.installed_as.is_none();
+        if source.is_cut_short {
+            self.give_up(format!("a file imports over {MOST_NAMES} names"));
+        }
         for import in &source.imports {
             if let Some(need) = file.need_of(import) {
                 self.statement(import, file, need, cause);
@@ -211,7 +226,7 @@ impl Walk<'_> {
         let Some(name) = file.absolute_name(&import.module) else { return };
         let own_line = file.path.filter(|_| file.installed_as.is_none()).map(|path| {
             let path = path.strip_prefix(&self.scene.cwd).unwrap_or(path);
-            Rc::new(Evidence::quote(path, import.line, &import.text).underlining(&import.module))
+            Rc::new(Evidence::quote(path, import.line, &*import.text).underlining(&import.module))
         });
         let line = own_line.or_else(|| outer.line.clone());
         let cause = Cause { need: need.min(outer.need), line, importer: file.installed_as.clone() };

@@ -1,7 +1,9 @@
 //! `sys.path`, as the interpreter and `site.py` would build it.
 
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
+use foldhash::HashSet;
 use hpcdoctor_check::Scene;
 use hpcdoctor_model::Fact;
 
@@ -11,7 +13,11 @@ use crate::invocation::{Entry, Invocation};
 use crate::scan::scan;
 
 /// Parts of the lines of code in common `.pth` files, whose import hooks supply no new package.
-const HARMLESS_CODE: [&str; 3] = ["_distutils_hack", "import _virtualenv", "has_mfs"];
+const HARMLESS_CODE: [&str; 2] = ["import _virtualenv", "has_mfs"];
+/// Lines of `.pth` files and entries of PYTHONPATH. A Spack environment has some hundreds.
+const MOST_ENTRIES: usize = 5000;
+/// How far a `.pth` file is followed through others, and through the modules that it imports.
+const MOST_DEPTH: usize = 3;
 
 /// Why a folder is on the path.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,6 +43,11 @@ pub struct SearchPath {
     pub doubt: Option<String>,
     /// Why anything at all may be ahead of what was found.
     pub unknown_variable: Option<String>,
+    /// It gives Python 3.12 and later a `distutils`.
+    pub has_setuptools_hook: bool,
+    /// The folders that have been added, or found not to be there.
+    seen: HashSet<PathBuf>,
+    entries: usize,
 }
 
 impl SearchPath {
@@ -55,6 +66,9 @@ impl SearchPath {
         };
         path.roots.extend(first.map(|folder| Root { folder, origin: Origin::Script }));
         for entry in flags.variable(scene, "PYTHONPATH").into_iter().flat_map(|list| list.split(':')) {
+            if !path.has_room() {
+                break;
+            }
             path.add(files, scene.absolute(entry), Origin::Variable);
         }
         if let (Fact::Unknown(why), false) = (scene.env.fact("PYTHONPATH"), flags.no_variables) {
@@ -70,16 +84,16 @@ impl SearchPath {
             return path;
         }
         let own = python.venv.iter().flat_map(|venv| site_folders(python, &venv.prefix));
-        own.for_each(|folder| path.add_site(files, folder, Origin::Site));
+        own.for_each(|folder| path.add_site(files, folder, Origin::Site, 0));
         if let Some(base) = python.user_base(scene, flags) {
-            path.add_site(files, base.join(format!("lib/python{}/site-packages", python.version)), Origin::User);
+            path.add_site(files, base.join(format!("lib/python{}/site-packages", python.version)), Origin::User, 0);
         }
         if python.venv.as_ref().is_none_or(|venv| venv.sees_base_packages) {
-            base_folders(files, python).into_iter().for_each(|folder| path.add_site(files, folder, Origin::Site));
+            base_folders(files, python).into_iter().for_each(|folder| path.add_site(files, folder, Origin::Site, 0));
         }
         let customised = path.roots.iter().find(|root| files.listing(&root.folder).has("sitecustomize.py"));
         let customiser = customised.map(|root| root.folder.join("sitecustomize.py"));
-        if let Some(file) = customiser.filter(|file| files.source(file).is_some_and(|source| source.changes_path)) {
+        if let Some(file) = customiser.filter(|file| files.source(file).is_ok_and(|source| source.changes_path)) {
             path.doubt_for(&file, "changes sys.path");
         }
         path
@@ -94,42 +108,56 @@ impl SearchPath {
         self.doubt.get_or_insert_with(|| format!("{} {what}", file.display()));
     }
 
-    /// Whether the folder is there, and new.
-    fn add(&mut self, files: &Files, folder: PathBuf, origin: Origin) -> bool {
-        let is_there = files.listing(&folder).names().next().is_some();
-        if !is_there && folder.extension().is_some_and(|ending| ending == "zip" || ending == "egg" || ending == "whl") {
-            self.doubt_for(&folder, "is an archive, which is not read");
+    /// Counts one more entry.
+    fn has_room(&mut self) -> bool {
+        self.entries += 1;
+        if self.entries == MOST_ENTRIES + 1 {
+            self.doubt = Some(format!("only the first {MOST_ENTRIES} entries of PYTHONPATH and .pth files are read"));
         }
-        let is_new = is_there && self.roots.iter().all(|root| root.folder != folder || root.origin == Origin::Script);
-        self.roots.extend(is_new.then_some(Root { folder, origin }));
-        is_new
+        self.entries <= MOST_ENTRIES
     }
 
-    fn add_site(&mut self, files: &Files, folder: PathBuf, origin: Origin) {
+    fn add(&mut self, files: &Files, folder: PathBuf, origin: Origin) {
+        if !self.seen.insert(folder.clone()) {
+            return;
+        }
+        if files.listing(&folder).names().next().is_some() {
+            self.roots.push(Root { folder, origin });
+        } else if folder.extension().is_some_and(|ending| ending == "zip" || ending == "egg" || ending == "whl") {
+            self.doubt_for(&folder, "is an archive, which is not read");
+        }
+    }
+
+    /// `depth` counts the `.pth` files that led here.
+    fn add_site(&mut self, files: &Files, folder: PathBuf, origin: Origin, depth: usize) {
         self.add(files, folder.clone(), origin);
         let listing = files.listing(&folder);
         for name in listing.names().filter(|name| name.ends_with(".pth") && !name.starts_with('.')) {
-            let file = folder.join(name);
-            for line in files.fs.read_text(&file).unwrap_or_default().lines().map(str::trim_end) {
-                if line.starts_with("import ") || line.starts_with("import\t") {
-                    self.read_code(files, &file, line, origin);
-                } else if !line.is_empty() && !line.starts_with('#') {
+            let (file, is_read) = (folder.join(name), |line: &&str| !line.is_empty() && !line.starts_with('#'));
+            // Folders may add each other.
+            let text = if self.seen.insert(file.clone()) { files.fs.read_text(&file).ok() } else { None };
+            for line in text.iter().flat_map(|text| text.lines()).map(str::trim_end).filter(is_read) {
+                if !self.has_room() {
+                    return;
+                } else if line.starts_with("import ") || line.starts_with("import\t") {
+                    self.read_code(files, &file, line, origin, depth);
+                } else {
                     self.add(files, folder.join(line).components().collect(), origin);
                 }
             }
         }
     }
 
-    /// Understands `site.addsitedir("/folder")` and the finders of setuptools' editable installs.
-    fn read_code(&mut self, files: &Files, file: &Path, line: &str, origin: Origin) {
+    /// Understands `site.addsitedir("/folder")`, and setuptools' hook and the finders of its editable installs.
+    fn read_code(&mut self, files: &Files, file: &Path, line: &str, origin: Origin, depth: usize) {
         let added =
             line.split_once("addsitedir(").filter(|(_, rest)| rest.starts_with("'/") || rest.starts_with("\"/"));
         let finder = line["import ".len()..].split(';').next().filter(|name| name.starts_with("__editable__"));
         let finder = finder.and_then(|name| files.fs.read_text(&file.with_file_name(format!("{name}.py"))).ok());
-        if let Some(folder) = added.and_then(|(_, rest)| quoted(rest).next()) {
-            if self.add(files, folder.into(), origin) {
-                self.add_site(files, folder.into(), origin);
-            }
+        if let Some(folder) = added.and_then(|(_, rest)| quoted(rest).next()).filter(|_| depth < MOST_DEPTH) {
+            self.add_site(files, folder.into(), origin, depth + 1);
+        } else if line.contains("_distutils_hack") {
+            self.has_setuptools_hook = true;
         } else if let Some(mapping) = finder.iter().flat_map(|text| text.lines()).find(|it| it.starts_with("MAPPING")) {
             for [name, target] in Vec::from_iter(quoted(mapping)).as_chunks().0 {
                 match Path::new(target).parent().filter(|_| Path::new(target).ends_with(name)) {
@@ -143,12 +171,21 @@ impl SearchPath {
     }
 }
 
-/// By the line itself, or by a module beside the `.pth` file that it imports.
+/// By the line itself, or by the modules beside the `.pth` file that it leads to.
 fn may_change_path(files: &Files, file: &Path, line: &str) -> bool {
-    let code = scan(line.as_bytes());
-    let places = code.imports.iter().map(|import| file.with_file_name(import.module.replace('.', "/")));
-    let mut sources = places.flat_map(|place| [place.with_extension("py"), place.join("__init__.py")]);
-    code.changes_path || sources.any(|path| files.source(&path).is_some_and(|source| source.changes_path))
+    let (mut level, mut seen) = (vec![Rc::new(scan(line.as_bytes()))], HashSet::default());
+    for _ in 0..MOST_DEPTH {
+        if level.iter().any(|source| source.changes_path) {
+            return true;
+        }
+        let names = level.iter().flat_map(|source| &source.imports).map(|import| import.module.replace('.', "/"));
+        let places = names
+            .filter(|name| !name.starts_with('/') && seen.insert(name.clone()))
+            .map(|name| file.with_file_name(name));
+        let paths = places.flat_map(|place| [place.with_extension("py"), place.join("__init__.py")]);
+        level = paths.filter_map(|path| files.source(&path).ok()).collect();
+    }
+    false
 }
 
 /// The contents of the string literals in a line.

@@ -55,7 +55,7 @@ impl hpcdoctor_containers::Shell for ShellModel {
 }
 
 /// `None` for any other command.
-pub fn judge(start: &Start) -> Option<Report> {
+pub fn judge(context: &Context, start: &Start) -> Option<Report> {
     let (scene, files) = (&start.scene, start.files.as_ref()?);
     let invocation = Invocation::parse(&start.words.iter().map(|word| shown(word)).collect::<Vec<_>>())?;
     let (name, mut report) = (invocation.image.clone(), Report::default());
@@ -75,9 +75,10 @@ pub fn judge(start: &Start) -> Option<Report> {
         let finding = scene.catalog.finding(rule, &Facts::default().with("path", &name));
         finding.citing([Evidence::about(&path, format!("{}: {}", path.display(), why.to_string()))])
     };
-    match unsure
-        .map_or_else(|| Job::new(scene, invocation, &ShellModel)?.check(), |why| Err(Unreadable::Unsupported(why)))
-    {
+    match unsure.map_or_else(
+        || Job::new(scene, invocation, &context.images, &ShellModel)?.check(),
+        |why| Err(Unreadable::Unsupported(why)),
+    ) {
         Ok(found) => report = found,
         Err(Unreadable::Io(error)) => report.add(fault("container/image-missing", &error)),
         Err(Unreadable::Damaged(why)) => report.add(fault("container/image-damaged", &why)),

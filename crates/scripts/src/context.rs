@@ -7,6 +7,7 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 use hpcdoctor_check::Scene;
+use hpcdoctor_containers::Images;
 use hpcdoctor_fs::Metadata;
 use hpcdoctor_model::Report;
 use regex::Regex;
@@ -30,6 +31,7 @@ pub struct Context {
     pub regexes: Memo<String, Option<Rc<Regex>>>,
     /// By program, or by an empty path for the environment alone.
     pub verdicts: Memo<PathBuf, Vec<(Scene, Report)>>,
+    pub images: Rc<Images>,
     sources: Memo<PathBuf, Rc<Source>>,
     metadata: Memo<PathBuf, Result<Metadata, ErrorKind>>,
     heads: Memo<PathBuf, Rc<[u8]>>,
@@ -45,6 +47,7 @@ impl Context {
             overlays: Vec::new(),
             regexes: Memo::default(),
             verdicts: Memo::default(),
+            images: Rc::default(),
             sources: Memo::default(),
             metadata: Memo::default(),
             heads: Memo::default(),

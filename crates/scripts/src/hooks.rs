@@ -3,6 +3,7 @@
 
 use hpcdoctor_model::Report;
 
+use crate::context::Context;
 use crate::shell::{Shell, base_name, is_among};
 use crate::trace::Start;
 
@@ -35,8 +36,8 @@ pub fn change_environment(shell: &mut Shell, words: &[String]) -> bool {
 ///
 /// `start.words` is the command and `start.scene` the place where it starts. The findings get the
 /// script's lines, and their `Fix::changes` become diffs, like those of any program.
-pub fn judge_command(start: &Start) -> Option<Report> {
-    if let Some(report) = crate::container::judge(start) {
+pub fn judge_command(context: &Context, start: &Start) -> Option<Report> {
+    if let Some(report) = crate::container::judge(context, start) {
         return Some(report);
     }
     let name = base_name(start.words.first()?);

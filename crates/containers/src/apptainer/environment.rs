@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use foldhash::HashSet;
 use hpcdoctor_check::Scene;
 use hpcdoctor_model::text::quote;
 use hpcdoctor_model::{Env, EnvChange, Fact};
@@ -61,7 +62,11 @@ fn overrides(host: &Scene, runtime: &Runtime, options: &Options, shell: &dyn She
     for file in options.list("env-file").map(|file| host.absolute(file)) {
         let text = host.fs.read_text(&file).unwrap_or_default();
         let after = shell.source(host, &format!("set -a; . {}", quote(&file.to_string_lossy())));
-        let assigned = after.listed().filter(|(name, _)| text.contains(&format!("{name}=")));
+        // The file can read the host's variables, but passes on only those that it sets.
+        let lines = text.lines().map(|line| line.trim_start().trim_start_matches("export "));
+        let named: HashSet<&str> = lines.filter_map(|line| line.split('=').next()).collect();
+        let is_changed = |name: &str| after.get(name).is_some_and(|value| host.env.get(name) != Some(value));
+        let assigned = after.listed().filter(|(name, _)| named.contains(name) || is_changed(name));
         overrides.extend(assigned.map(|(name, value)| (name.into(), value.clone())));
     }
     overrides.extend(options.variables().map(|(name, value)| match value.contains(UNKNOWN) {

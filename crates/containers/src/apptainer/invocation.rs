@@ -10,11 +10,12 @@ use super::{Bind, Runtime};
 pub const UNKNOWN: char = '…';
 
 /// The options that take a value.
-const VALUED: &str = "add-caps app apply-cgroups authfile bind blkio-weight blkio-weight-device cdi-dirs config \
-    containlibs cpu-shares cpus cpuset-cpus cpuset-mems cwd device dmtcp-launch dmtcp-restart dns docker-host \
+const VALUED: &str = "add-caps app arch apply-cgroups authfile bind blkio-weight blkio-weight-device cdi-dirs config \
+    containlibs cpu-shares cpus cpuset-cpus cpuset-mems cwd data device dmtcp-launch dmtcp-restart dns docker-host \
     docker-password docker-username drop-caps env env-file fusemount home hostname memory memory-reservation \
-    memory-swap mount netns-path network network-args no-env no-mount overlay pem-path pids-limit pwd \
-    runscript-timeout scratch security shell tmpdir workdir";
+    memory-swap mount netns-path network network-args no-env no-mount overlay pem-path pids-limit platform \
+    pwd runscript-timeout scratch security shell tmpdir workdir";
+const NOT_MODELLED: [&str; 5] = ["data", "device", "fusemount", "nvccli", "oci"];
 const LETTERS: [(char, &str); 9] = [
     ('B', "bind"),
     ('H', "home"),
@@ -27,7 +28,7 @@ const LETTERS: [(char, &str); 9] = [
     ('e', "cleanenv"),
 ];
 /// The options that matter here, each with the variables that set it, less their prefix.
-const VARIABLES: [(&str, &[&str]); 22] = [
+const VARIABLES: [(&str, &[&str]); 23] = [
     ("app", &["APP", "APPNAME"]),
     ("bind", &["BIND", "BINDPATH"]),
     ("cleanenv", &["CLEANENV"]),
@@ -50,6 +51,7 @@ const VARIABLES: [(&str, &[&str]); 22] = [
     ("overlay", &["OVERLAY", "OVERLAYIMAGE"]),
     ("pwd", &["PWD", "TARGET_PWD"]),
     ("rocm", &["ROCM"]),
+    ("scratch", &["SCRATCH", "SCRATCHDIR"]),
 ];
 
 #[derive(Clone, Debug, Default)]
@@ -150,8 +152,10 @@ impl Options {
             options.settings.iter().find(|(name, value, _)| matters(name) && value.contains(UNKNOWN))
         {
             options.doubt = Some(format!("the value of {by} is not known"));
-        } else if options.last("fusemount").is_some() || options.is_on("nvccli") || options.last("device").is_some() {
-            options.doubt = Some("what --fusemount, --nvccli and --device add is not modelled".into());
+        } else if let Some(name) = NOT_MODELLED.iter().find(|name| options.last(name).is_some_and(|it| it != "false")) {
+            options.doubt = Some(format!("what --{name} does is not modelled"));
+        } else if options.is_on("nv") && runtime.says("use nvidia-container-cli", "yes") {
+            options.doubt = Some("what nvidia-container-cli binds is not modelled".into());
         }
         options
     }

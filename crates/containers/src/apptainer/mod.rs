@@ -18,7 +18,7 @@ pub use self::environment::DEFAULT_PATH;
 pub use self::invocation::{Invocation, Options, UNKNOWN};
 pub use self::mounts::{LIBS, Mount};
 pub use self::runtime::{Runtime, lines_of};
-use crate::{Image, Shell};
+use crate::Job;
 
 /// A container at the moment when its command starts.
 pub struct Container {
@@ -37,19 +37,24 @@ pub struct Container {
 }
 
 impl Container {
-    pub fn enter(host: &Scene, runtime: &Runtime, invocation: &Invocation, image: &Image, shell: &dyn Shell) -> Self {
-        let options = Options::of(invocation, &host.env, runtime);
+    /// `host` and `invocation` are the job's own, or those of a fix that is being tried.
+    pub fn enter(job: &Job, host: &Scene, invocation: &Invocation) -> Self {
+        let options = Options::of(invocation, &host.env, &job.runtime);
         // Apptainer goes by the shell's name for the folder, which may lead through a symlink.
         let is_same = |named: &&Path| named.is_absolute() && host.fs.canonicalize(named).is_ok_and(|it| it == host.cwd);
         let host_cwd = host.env.get("PWD").map(Path::new).filter(is_same).unwrap_or(&host.cwd).to_owned();
-        let mounted = mounts::mount(host, &host_cwd, runtime, &options, image);
+        let mounted = mounts::mount(job, host, &host_cwd, &options);
         let mut inside = host.with_fs(mounted.fs);
         // The site's module tool is not in there.
         inside.modules = Arc::new(ModuleSystem::new(&inside.fs, &Env::default(), Vec::new()));
         inside.cwd = mounted.cwd;
-        inside.env = environment::of(host, &inside, runtime, &options, &mounted.home, shell);
-        let has_overlay = image.has_overlay || options.last("overlay").is_some();
-        let doubt = options.doubt.clone().or(mounted.doubt).or(has_overlay.then(|| "overlays are not read".into()));
+        inside.env = environment::of(host, &inside, &job.runtime, &options, &mounted.home, job.shell);
+        let has_overlay = job.image.has_overlay || options.last("overlay").is_some();
+        // An earlier line of a job script may write it.
+        let unread = options.list("env-file").find(|file| !host.fs.exists(&host.absolute(file)));
+        let unread = unread.map(|file| format!("{file}, which is to set its variables, is not here"));
+        let doubt =
+            options.doubt.clone().or(mounted.doubt).or(unread).or(has_overlay.then(|| "overlays are not read".into()));
         let (mounts, sourceless) = (mounted.mounts, mounted.sourceless);
         Self { host: host.clone(), inside, host_cwd, options, mounts, sourceless, doubt }
     }

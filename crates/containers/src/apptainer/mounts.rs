@@ -8,14 +8,16 @@ use hpcdoctor_fs::{Entry, File, FileId, Fs, Kind, Metadata, Tree};
 
 use super::runtime::lines_of;
 use super::{Bind, Options, Runtime, UNKNOWN};
-use crate::Image;
 use crate::libraries::system_folders;
+use crate::{Images, Job, Unreadable};
 
 /// Where `--nv`, `--rocm` and `--containlibs` put their libraries.
 pub const LIBS: &str = "/.singularity.d/libs";
 /// Binding one of these as the working folder would hide the image's own.
 const NO_WORKING_FOLDERS: [&str; 10] = ["/", "/etc", "/bin", "/mnt", "/usr", "/var", "/opt", "/sbin", "/lib", "/lib64"];
 const NOT_OF_HOSTFS: [&str; 6] = ["/proc", "/sys", "/dev", "/run", "/boot", "/var"];
+/// Sites that bind each library for itself have two or three hundred.
+const MOST_MOUNTS: usize = 1000;
 const GPU_DEVICES: [(&str, &[&str]); 2] = [("rocm", &["kfd", "dri"]), ("nv", &["nvidia"])];
 
 pub struct Mount {
@@ -36,7 +38,8 @@ pub struct Mounted {
     pub doubt: Option<String>,
 }
 
-pub fn mount(host: &Scene, cwd: &Path, runtime: &Runtime, options: &Options, image: &Image) -> Mounted {
+pub fn mount(job: &Job, host: &Scene, cwd: &Path, options: &Options) -> Mounted {
+    let (runtime, image) = (&job.runtime, &job.image);
     let is_contained = options.is_on("contain");
     let is_wanted = |what: &str| !options.list("no-mount").any(|own| own == what);
     let is_on = |what: &str| is_wanted(what) && !runtime.says(&format!("mount {what}"), "no");
@@ -45,8 +48,8 @@ pub fn mount(host: &Scene, cwd: &Path, runtime: &Runtime, options: &Options, ima
         options.is_on(gpu)
             || (runtime.says(&format!("always use {gpu}"), "yes") && !options.is_on(&format!("no-{gpu}")))
     };
-    let home = options.last("home").or(host.env.get("HOME")).unwrap_or("/");
-    let (home_source, home) = home.split_once(':').unwrap_or((home, home));
+    let home = options.last("home").map_or_else(|| accounts_home(host), String::from);
+    let (home_source, home) = home.split_once(':').unwrap_or((&home, &home));
     let (mounts, sourceless) = (Vec::new(), Vec::new());
     let mut made =
         Mounted { fs: image.fs.clone(), cwd: "/".into(), home: home.into(), mounts, sourceless, doubt: None };
@@ -97,7 +100,10 @@ pub fn mount(host: &Scene, cwd: &Path, runtime: &Runtime, options: &Options, ima
         for bind in of_gpus.chain(named).chain(binds).filter(|it| !it.source.is_empty() && !it.source.contains(UNKNOWN))
         {
             let is_skipped = is_contained && bind.source.starts_with("/dev");
-            let outcome = made.bind(host, &bind, Some(&bind.asked_by));
+            let outcome = match &bind.image_folder {
+                Some(folder) => made.bind_image(host, job.images, &bind, folder),
+                None => made.bind(host, &bind, Some(&bind.asked_by)),
+            };
             if outcome.is_err_and(|error| error.kind() == io::ErrorKind::NotFound) && !is_skipped {
                 made.sourceless.push(bind);
             }
@@ -110,6 +116,13 @@ pub fn mount(host: &Scene, cwd: &Path, runtime: &Runtime, options: &Options, ima
     let places = asked.into_iter().chain((!is_contained).then(|| cwd.into())).chain([home.into()]);
     made.cwd = places.into_iter().find(|place| place.is_absolute() && made.fs.is_folder(place)).unwrap_or("/".into());
     made
+}
+
+/// Apptainer asks the system for it, so a script's own `HOME` does not count. Ours is as the login set it.
+fn accounts_home(host: &Scene) -> String {
+    let is_ours = host.elsewhere.is_none() && host.env.get("USER") == std::env::var("USER").ok().as_deref();
+    let ours = std::env::var("HOME").ok().filter(|_| is_ours);
+    ours.unwrap_or_else(|| host.env.get("HOME").unwrap_or("/").into())
 }
 
 fn library(source: &str, asked_by: &str) -> Bind {
@@ -143,11 +156,15 @@ fn gpu_binds(host: &Scene, runtime: &Runtime, gpu: &str) -> Vec<Bind> {
 impl Mounted {
     fn bind(&mut self, host: &Scene, bind: &Bind, asked_by: Option<&str>) -> io::Result<()> {
         let source = host.absolute(&bind.source);
-        let Some(folder) = &bind.image_folder else {
-            return self.lay(&host.fs, &source, &bind.target, Some(source.clone()), asked_by);
-        };
-        match Image::of_file(&host.fs.open(&source)?, &source) {
-            Ok(image) => _ = self.lay(&image.fs, &Path::new("/").join(folder), &bind.target, None, asked_by),
+        self.lay(&host.fs, &source, &bind.target, Some(source.clone()), asked_by)
+    }
+
+    fn bind_image(&mut self, host: &Scene, images: &Images, bind: &Bind, folder: &str) -> io::Result<()> {
+        match images.open(&host.fs, &host.absolute(&bind.source)) {
+            Ok(image) => {
+                _ = self.lay(&image.fs, &Path::new("/").join(folder), &bind.target, None, Some(&bind.asked_by))
+            }
+            Err(Unreadable::Io(error)) if error.kind() == io::ErrorKind::NotFound => return Err(error.kind().into()),
             Err(why) => self.doubt = Some(format!("{}: {why}", bind.source)),
         }
         Ok(())
@@ -163,6 +180,10 @@ impl Mounted {
     }
 
     fn lay(&mut self, fs: &Fs, from: &Path, at: &str, source: Option<PathBuf>, by: Option<&str>) -> io::Result<()> {
+        if self.mounts.len() == MOST_MOUNTS {
+            self.doubt.get_or_insert_with(|| format!("only the first {MOST_MOUNTS} binds are made"));
+            return Ok(());
+        }
         let at = Path::new("/").join(at);
         self.fs = self.fs.bind(fs, from, &at)?;
         self.mounts.push(Mount { at: self.fs.canonicalize(&at).unwrap_or(at), source, asked_by: by.map(String::from) });

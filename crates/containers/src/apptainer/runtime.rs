@@ -15,6 +15,8 @@ const USUAL_LIBRARIES: [(&str, &str); 2] = [
 ];
 /// A function of the start-up script, from Apptainer 1.5 on.
 const IMAGE_FIRST: &[u8] = b"set_default_ld_library_path";
+/// The longest of these files is the table of mounts, with some hundred bytes for each.
+const MOST_SETTINGS_BYTES: u64 = 1 << 20;
 const CHUNK_BYTES: usize = 1 << 20;
 
 pub struct Runtime {
@@ -101,6 +103,6 @@ impl Runtime {
 
 /// Without comments and blank lines.
 pub fn lines_of(fs: &Fs, file: &Path) -> Vec<String> {
-    let text = plain(&fs.read(file, hpcdoctor_fs::MOST_TEXT_BYTES).unwrap_or_default());
+    let text = plain(&fs.read(file, MOST_SETTINGS_BYTES).unwrap_or_default());
     text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')).map(String::from).collect()
 }

@@ -30,6 +30,11 @@ pub fn is_settled(finding: &Finding) -> bool {
     matches!(&*finding.rule, "container/wrong-architecture" | "container/bind-source-missing")
 }
 
+/// Whether a finding says what the image is or lacks, and nothing of the host's libraries and devices.
+pub fn is_of_image_alone(finding: &Finding) -> bool {
+    is_settled(finding) || finding.rule == "container/command-missing"
+}
+
 pub fn wrong_architecture(job: &Job, trial: &Trial) -> Option<Finding> {
     let shell = trial.container.inside.loader.file(Path::new("/bin/sh")).ok();
     let elf = shell.or_else(|| Some(trial.started.first()?.process.program().elf.clone()))?;

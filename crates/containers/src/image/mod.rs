@@ -2,16 +2,19 @@
 
 mod sif;
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::{fmt, io};
 
-use hpcdoctor_fs::{File, Fs, Metadata};
+use hpcdoctor_fs::{File, Fs, Kind, Metadata};
 
 use crate::squashfs::{self, SquashFs};
 
 /// Each open image has a cache of its own.
-const MOST_KEPT_OPEN: usize = 2;
+const MOST_KEPT_OPEN: usize = 4;
+/// What makes an image a program. Before SIF, the file system came right after it.
+const LAUNCH_LINE: &[u8] = b"#!/usr/bin/env run-singularity\n";
 
 #[derive(Clone)]
 pub struct Image {
@@ -21,12 +24,16 @@ pub struct Image {
     pub format: &'static str,
     /// It carries a writable layer, which is not read.
     pub has_overlay: bool,
-    damage: Arc<OnceLock<String>>,
+    fault: Arc<OnceLock<Unreadable>>,
 }
 
-#[derive(Debug)]
+/// The images opened last. Each trial of a fix opens them again, and should find their blocks decompressed.
+#[derive(Default)]
+pub struct Images(RefCell<Vec<(Metadata, Image)>>);
+
+#[derive(Clone, Debug)]
 pub enum Unreadable {
-    Io(io::Error),
+    Io(Arc<io::Error>),
     Damaged(String),
     /// It may well be sound.
     Unsupported(String),
@@ -37,7 +44,7 @@ pub fn is_image(fs: &Fs, path: &Path, head: Option<&[u8]>) -> bool {
     match head {
         Some(head) => {
             let is_named_so = path.extension().is_some_and(|ending| ending == "sif" || ending == "sqsh");
-            sif::is_sif(head) || head.starts_with(squashfs::MAGIC) || is_named_so
+            sif::is_sif(head) || head.starts_with(LAUNCH_LINE) || head.starts_with(squashfs::MAGIC) || is_named_so
         }
         // An install tree has programs and libraries too, but not a distribution's.
         None => fs.subtree(path).is_ok_and(|top| {
@@ -47,46 +54,53 @@ pub fn is_image(fs: &Fs, path: &Path, head: Option<&[u8]>) -> bool {
     }
 }
 
-impl Image {
-    pub fn open(fs: &Fs, path: &Path) -> Result<Self, Unreadable> {
-        // Every trial of a fix opens the image again, and should find its blocks decompressed.
-        static OPEN: Mutex<Vec<(Metadata, Image)>> = Mutex::new(Vec::new());
-        if fs.is_folder(path) {
-            let (fs, damage) = (fs.subtree(path)?, Arc::default());
-            return Ok(Self { path: path.into(), fs, format: "unpacked", has_overlay: false, damage });
+impl Images {
+    pub fn open(&self, fs: &Fs, path: &Path) -> Result<Image, Unreadable> {
+        let (metadata, mut open) = (fs.metadata(path)?, self.0.borrow_mut());
+        if metadata.kind == Kind::Folder {
+            return Image::open(fs, path);
         }
-        let (metadata, mut open) = (fs.metadata(path)?, OPEN.lock().expect("no holder panics"));
         if let Some((_, image)) = open.iter().find(|(known, _)| *known == metadata) {
-            return Ok(Self { path: path.into(), ..image.clone() });
+            return Ok(Image { path: path.into(), ..image.clone() });
         }
-        let image = Self::of_file(&fs.open(path)?, path)?;
+        let image = Image::open(fs, path)?;
         open.insert(0, (metadata, image.clone()));
         open.truncate(MOST_KEPT_OPEN);
         Ok(image)
     }
+}
+
+impl Image {
+    pub fn open(fs: &Fs, path: &Path) -> Result<Self, Unreadable> {
+        if !fs.is_folder(path) {
+            return Self::of_file(&fs.open(path)?, path);
+        }
+        let (fs, fault) = (fs.subtree(path)?, Arc::default());
+        Ok(Self { path: path.into(), fs, format: "unpacked", has_overlay: false, fault })
+    }
 
     pub fn of_file(file: &File, path: &Path) -> Result<Self, Unreadable> {
         let head = file.head(2048)?;
-        let (format, sif) = match &head[..] {
-            head if sif::is_sif(head) => ("SIF", Some(sif::read(file)?)),
-            head if head.starts_with(squashfs::MAGIC) => ("SquashFS", None),
+        let body = head.strip_prefix(LAUNCH_LINE).unwrap_or(&head);
+        let (format, start, has_overlay) = match body {
+            _ if sif::is_sif(&head) => sif::read(file).map(|sif| ("SIF", sif.start, sif.has_overlay))?,
+            _ if body.starts_with(squashfs::MAGIC) => ("SquashFS", (head.len() - body.len()) as u64, false),
             [] => return Err(Unreadable::Damaged("it is empty".into())),
-            head if head.get(1080..1082) == Some(&[0x53, 0xEF]) || head.starts_with(b"#!") => {
-                return Err(Unreadable::Unsupported("it is an ext3 image, or of an old format".into()));
+            _ if body.get(1080..1082) == Some(&[0x53, 0xEF]) => {
+                return Err(Unreadable::Unsupported("it is an ext3 image".into()));
             }
-            head if head.get(257..262) == Some(b"ustar") || head.starts_with(&[0x1F, 0x8B]) => {
+            _ if body.get(257..262) == Some(b"ustar") || body.starts_with(&[0x1F, 0x8B]) => {
                 return Err(Unreadable::Unsupported("it is an archive".into()));
             }
             _ => return Err(Unreadable::Damaged("it starts like neither a SIF nor a SquashFS file".into())),
         };
-        let tree = SquashFs::open(file, sif.as_ref().map_or(0, |sif| sif.start))?;
-        let (damage, has_overlay) = (tree.damage(), sif.is_some_and(|sif| sif.has_overlay));
-        Ok(Self { path: path.into(), fs: Fs::from_tree(tree), format, has_overlay, damage })
+        let tree = SquashFs::open(file, start)?;
+        Ok(Self { path: path.into(), fault: tree.fault(), fs: Fs::from_tree(tree), format, has_overlay })
     }
 
-    /// Fails if any read so far has met damage, since what was concluded from it is then void.
+    /// Fails if any read so far has met damage or a limit, since what was concluded from it is then void.
     pub fn was_sound(&self) -> Result<(), Unreadable> {
-        self.damage.get().map_or(Ok(()), |why| Err(Unreadable::Damaged(why.clone())))
+        self.fault.get().cloned().map_or(Ok(()), Err)
     }
 }
 
@@ -101,7 +115,7 @@ impl Unreadable {
 
 impl From<io::Error> for Unreadable {
     fn from(error: io::Error) -> Self {
-        Self::Io(error)
+        Self::Io(error.into())
     }
 }
 

@@ -5,7 +5,6 @@ use hpcdoctor_fs::File;
 use super::Unreadable;
 use crate::squashfs::number;
 
-const LAUNCH_LINE: &[u8] = b"#!/usr/bin/env run-singularity";
 const HEADER_BYTES: u64 = 128;
 const DESCRIPTOR_BYTES: u64 = 585;
 /// Apptainer makes room for 48.
@@ -23,10 +22,6 @@ pub struct Sif {
 }
 
 pub fn is_sif(head: &[u8]) -> bool {
-    head.starts_with(LAUNCH_LINE) || has_magic(head)
-}
-
-fn has_magic(head: &[u8]) -> bool {
     head.get(32..42) == Some(b"SIF_MAGIC\0")
 }
 
@@ -34,8 +29,8 @@ pub fn read(file: &File) -> Result<Sif, Unreadable> {
     Unreadable::unless_whole(file, 0, HEADER_BYTES)?;
     let header = file.range(0, HEADER_BYTES)?;
     let (count, table_at) = (number(&header, 88, 8), number(&header, 96, 8));
-    if !has_magic(&header) || count > MOST_DESCRIPTORS {
-        return Err(Unreadable::Damaged("its SIF header is garbled".into()));
+    if count > MOST_DESCRIPTORS {
+        return Err(Unreadable::Damaged(format!("its SIF header claims over {MOST_DESCRIPTORS} objects")));
     }
     Unreadable::unless_whole(file, table_at, count * DESCRIPTOR_BYTES)?;
     let table = file.range(table_at, count * DESCRIPTOR_BYTES)?;

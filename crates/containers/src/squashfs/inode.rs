@@ -7,8 +7,6 @@ use hpcdoctor_fs::Kind;
 
 use super::store::{Cursor, Store, number};
 
-/// Room for over a million names in one folder.
-const MOST_LISTING_BYTES: usize = 32 << 20;
 const MOST_LINK_BYTES: usize = 4096;
 const NO_FRAGMENT: u64 = 0xFFFF_FFFF;
 
@@ -75,7 +73,7 @@ impl<'a> Inode<'a> {
 /// A folder's entries, sorted by name.
 #[derive(Default)]
 pub struct Listing {
-    pub bytes: Vec<u8>,
+    bytes: Vec<u8>,
     entries: Vec<(Range<u32>, Kind, u64)>,
 }
 
@@ -84,7 +82,6 @@ impl Listing {
     pub fn read(store: &Store, at: u64, offset: usize, len: u64) -> io::Result<Self> {
         let bytes = match len.saturating_sub(3) as usize {
             0 => return Ok(Self::default()),
-            len if len > MOST_LISTING_BYTES => return Err(store.damaged("a folder's listing is over 32 MiB long")),
             len => store.metadata(at, offset)?.take(len)?,
         };
         let mut entries = entries(&bytes).ok_or_else(|| store.damaged("a folder's listing is garbled"))?;

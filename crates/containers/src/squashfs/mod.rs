@@ -12,6 +12,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use foldhash::HashMap;
 use hpcdoctor_fs::{Entry, File, FileId, Metadata, ReadAt, Tree};
+use rustix::io::Errno;
 
 use self::inode::{Body, Inode, Listing};
 pub use self::store::number;
@@ -23,10 +24,10 @@ const SUPERBLOCK_BYTES: u64 = 96;
 const FRAGMENTS_IN_A_BLOCK: u64 = 512;
 /// 128 GiB at the usual block size.
 const MOST_BLOCKS: u64 = 1 << 20;
-const MOST_CACHED_LISTING_BYTES: usize = 16 << 20;
-const ENOENT: i32 = 2;
-const ENOTDIR: i32 = 20;
-const EISDIR: i32 = 21;
+/// For all the folders that are looked into, which are kept. It is room for over a million names.
+const MOST_LISTING_BYTES: u64 = 32 << 20;
+/// Linux's own limit. A folder of a damaged image can hold itself.
+const MOST_PATH_BYTES: usize = 4096;
 
 pub struct SquashFs {
     store: Arc<Store>,
@@ -37,7 +38,7 @@ pub struct SquashFs {
     folder_table: u64,
     fragment_table: u64,
     /// By the reference to their inodes, with their total size.
-    listings: Mutex<(HashMap<u64, Arc<Listing>>, usize)>,
+    listings: Mutex<(HashMap<u64, Arc<Listing>>, u64)>,
 }
 
 impl SquashFs {
@@ -75,13 +76,15 @@ impl SquashFs {
             fragment_table: field(80, 8),
             listings: Mutex::default(),
         };
-        tree.listing(tree.root).map_err(|error| Unreadable::Damaged(error.to_string()))?;
-        Ok(tree)
+        match tree.listing(tree.root) {
+            Ok(_) => Ok(tree),
+            Err(_) => Err(tree.store.fault.get().cloned().unwrap_or_else(|| damaged("its top is not a folder"))),
+        }
     }
 
-    /// Set once a read has met damage.
-    pub fn damage(&self) -> Arc<OnceLock<String>> {
-        self.store.damage.clone()
+    /// Set once a read has met damage or a limit.
+    pub fn fault(&self) -> Arc<OnceLock<Unreadable>> {
+        self.store.fault.clone()
     }
 
     fn listing(&self, reference: u64) -> io::Result<Arc<Listing>> {
@@ -90,19 +93,23 @@ impl SquashFs {
             return Ok(listing.clone());
         }
         let inode = Inode::read(&self.store, self.inode_table, reference)?;
-        let Body::Folder { block, offset } = inode.body else { return Err(io::Error::from_raw_os_error(ENOTDIR)) };
-        let listing = Arc::new(Listing::read(&self.store, self.folder_table.saturating_add(block), offset, inode.len)?);
-        if *total > MOST_CACHED_LISTING_BYTES {
-            (*known, *total) = Default::default();
+        let Body::Folder { block, offset } = inode.body else { return Err(Errno::NOTDIR.into()) };
+        *total += inode.len;
+        if *total > MOST_LISTING_BYTES {
+            let why = format!("its folders list over {} MiB of names", MOST_LISTING_BYTES >> 20);
+            return Err(self.store.failing(Unreadable::Unsupported(why)));
         }
-        *total += listing.bytes.len();
+        let listing = Arc::new(Listing::read(&self.store, self.folder_table.saturating_add(block), offset, inode.len)?);
         known.insert(reference, listing.clone());
         Ok(listing)
     }
 
     fn reference(&self, path: &Path) -> io::Result<u64> {
+        if path.as_os_str().len() > MOST_PATH_BYTES {
+            return Err(Errno::NAMETOOLONG.into());
+        }
         path.iter().skip(1).try_fold(self.root, |folder, name| {
-            self.listing(folder)?.find(name.as_bytes()).ok_or_else(|| io::Error::from_raw_os_error(ENOENT))
+            self.listing(folder)?.find(name.as_bytes()).ok_or_else(|| Errno::NOENT.into())
         })
     }
 
@@ -152,12 +159,13 @@ impl Tree for SquashFs {
         let mut inode = self.inode(path)?;
         let (mut at, fragment) = match inode.body {
             Body::File { start, fragment } => (start, fragment),
-            Body::Folder { .. } => return Err(io::Error::from_raw_os_error(EISDIR)),
+            Body::Folder { .. } => return Err(Errno::ISDIR.into()),
             _ => return Err(io::Error::new(ErrorKind::InvalidInput, "not a regular file")),
         };
         let count = if fragment.is_some() { inode.len / self.block_size } else { inode.len.div_ceil(self.block_size) };
         if count > MOST_BLOCKS {
-            return Err(self.store.damaged(format!("{} claims to be {} bytes long", path.display(), inode.len)));
+            let why = format!("{} has over {MOST_BLOCKS} blocks", path.display());
+            return Err(self.store.failing(Unreadable::Unsupported(why)));
         }
         let mut parts = Vec::new();
         for word in inode.rest.take(count as usize * 4)?.chunks(4) {

@@ -6,6 +6,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 use foldhash::HashMap;
 use hpcdoctor_fs::File;
 
+use crate::image::Unreadable;
+
 const METADATA_BYTES: usize = 8192;
 /// The cache holds at most twice this.
 const GENERATION_BYTES: usize = 24 << 20;
@@ -23,9 +25,10 @@ pub enum Compressor {
 impl Compressor {
     /// Fails if the result would be longer than `most`.
     fn decompress(self, packed: &[u8], most: usize) -> Option<Vec<u8>> {
-        let mut bytes = Vec::with_capacity(most + 1);
+        let mut bytes = Vec::new();
         match self {
             Self::Gzip => {
+                bytes.reserve(most + 1);
                 let mut inflater = flate2::Decompress::new(true);
                 let status = inflater.decompress_vec(packed, &mut bytes, flate2::FlushDecompress::Finish).ok()?;
                 (status == flate2::Status::StreamEnd).then_some(())?;
@@ -73,16 +76,20 @@ pub struct Store {
     compressor: Compressor,
     cache: Mutex<Cache>,
     /// The first fault met. Callers that search take any error for "not there", so it is kept for afterwards.
-    pub damage: Arc<OnceLock<String>>,
+    pub fault: Arc<OnceLock<Unreadable>>,
 }
 
 impl Store {
     pub fn new(file: File, start: u64, len: u64, compressor: Compressor) -> Self {
-        Self { file, start, len, compressor, cache: Mutex::default(), damage: Arc::default() }
+        Self { file, start, len, compressor, cache: Mutex::default(), fault: Arc::default() }
     }
 
     pub fn damaged(&self, why: impl Into<String>) -> io::Error {
-        io::Error::new(io::ErrorKind::InvalidData, self.damage.get_or_init(|| why.into()).clone())
+        self.failing(Unreadable::Damaged(why.into()))
+    }
+
+    pub fn failing(&self, fault: Unreadable) -> io::Error {
+        io::Error::new(io::ErrorKind::InvalidData, self.fault.get_or_init(|| fault).clone())
     }
 
     pub fn raw(&self, at: u64, len: u64) -> io::Result<Vec<u8>> {

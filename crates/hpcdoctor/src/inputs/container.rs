@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use hpcdoctor_check::Scene;
-use hpcdoctor_containers::{Image, Invocation, Job};
+use hpcdoctor_containers::{Images, Invocation, Job};
 use hpcdoctor_model::Report;
 use hpcdoctor_scripts::ShellModel;
 
@@ -45,7 +45,7 @@ pub struct Options {
 }
 
 impl Options {
-    fn job<'a>(&self, scene: &'a Scene, image: &Path) -> Result<Job<'a>> {
+    fn job<'a>(&self, scene: &'a Scene, images: &'a Images, image: &Path) -> Result<Job<'a>> {
         let lists = [("bind", &self.bind), ("no-mount", &self.no_mount)];
         let lists = lists.into_iter().flat_map(|(name, values)| values.iter().map(move |it| (name.into(), it.clone())));
         let switches = [
@@ -58,7 +58,7 @@ impl Options {
         ];
         let switches = switches.into_iter().filter(|(_, is_on)| *is_on).map(|(name, _)| (name.into(), "true".into()));
         let names_file = |text: &String| {
-            Image::open(&scene.fs, image).is_ok_and(|it| it.fs.exists(&Path::new("/").join(text)))
+            images.open(&scene.fs, image).is_ok_and(|it| it.fs.exists(&Path::new("/").join(text)))
                 || scene.which(text).is_some()
         };
         let command = match &self.exec {
@@ -76,7 +76,7 @@ impl Options {
             is_run: command.is_empty(),
             command,
         };
-        Ok(Job::new(scene, invocation, &ShellModel)?)
+        Ok(Job::new(scene, invocation, images, &ShellModel)?.under_its_own_runtime())
     }
 }
 
@@ -86,7 +86,8 @@ pub fn is_image(scene: &Scene, path: &Path, head: Option<&[u8]>, options: &Optio
 }
 
 pub fn check(scene: &Scene, image: &Path, options: &Options) -> Result<Report> {
-    let job = options.job(scene, image)?;
+    let images = Images::default();
+    let job = options.job(scene, &images, image)?;
     if options.exec.is_some() {
         return Ok(job.check()?);
     }
@@ -111,7 +112,8 @@ pub fn in_place<T>(
             outcome => return Ok((outcome?, None)),
         }
     }
-    let job = options.job(scene, &file)?;
+    let images = Images::default();
+    let job = options.job(scene, &images, &file)?;
     let (inside, program) = match (job.program()?, &options.exec) {
         (Some(found), _) => found,
         (None, Some(command)) => {

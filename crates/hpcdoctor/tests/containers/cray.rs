@@ -1,6 +1,6 @@
 //! Images against the stand-in Cray site, whose MPI, GTL and ROCm are stand-ins. Apptainer is real.
 
-use hpcdoctor_lab::{Ran, Site, tool};
+use hpcdoctor_lab::{Ran, Site, follow_manual, tool};
 
 use crate::{HELPERS, alarms};
 
@@ -90,4 +90,14 @@ fn cray_mpich_needs_the_hosts_fabric_devices_and_launcher_files() {
         assert_eq!(alarms(&cray.check(&format!("{setup}\n{}", ran.checked_fixes(rule)[0]), &options)), [""; 0]);
     }
     assert_eq!(alarms(&cray.check(fix, "--exec gpu-app --containall --rocm -B /dev/cxi0")), [""; 0]);
+}
+
+#[test]
+fn the_manual_is_true() {
+    let cray = Cray::with_rocm("6.2.4");
+    cray.must(
+        "gcc mpi.c -I$MPICH_DIR/include img/opt/mpich/lib/libmpi.so.12 -Wl,-rpath,/opt/mpich/lib -o img/usr/bin/solver
+        rm -r img/.singularity.d; command apptainer -s build app.sif img",
+    );
+    follow_manual("containers.md", |script| cray.0.run(&Cray::entering(script)));
 }

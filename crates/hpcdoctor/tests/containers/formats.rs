@@ -42,12 +42,13 @@ fn every_compressor_and_layout_gives_the_files_back() {
 }
 
 #[test]
-fn the_three_forms_of_an_image_give_one_answer() {
+fn all_forms_of_an_image_give_one_answer() {
     let dock = Dock::new();
     dock.library("libx.so", "x", "");
     dock.program("work/img/usr/bin/app", "libx.so");
     dock.must("build img; mv img.sif a; mksquashfs img b -quiet -no-progress; gcc -xc -c /dev/null -o img/k.o");
-    for image in ["a", "b", "img"] {
+    dock.must("echo '#!/usr/bin/env run-singularity' | cat - b >old; apptainer exec old env");
+    for image in ["a", "b", "old", "img"] {
         assert_eq!(alarms(&dock.check("", &format!("{image} --exec app"))), ["loader/missing-library"]);
         assert!(dock.must(&format!("hpcdoctor check {image}")).contains("Small Linux"));
         assert!(dock.must(&format!("hpcdoctor inspect {image} --exec app")).contains("GCC"));
@@ -81,6 +82,38 @@ fn a_damaged_image_gets_a_clear_error() {
             assert!(ran.status == Some(2) && ran.stderr.contains(says), "{command} {image}: {ran:#?}");
         }
     }
+}
+
+#[test]
+fn an_image_of_enroots_has_its_own_variables_and_none_of_apptainers_fixes() {
+    let dock = Dock::new();
+    dock.library("work/img/opt/deep/down/libx.so", "x", "");
+    dock.program("work/img/opt/bin/app", "work/img/opt/deep/down/libx.so");
+    dock.must("printf 'if [ -s /etc/rc.local ]; then\\n    . /etc/rc.local\\nfi\\n' >img/etc/rc");
+    let with = |variables: &str| dock.check(&format!("printf '{variables}' >img/etc/environment"), "img --exec app");
+    assert_eq!(alarms(&with("PATH=/opt/bin:/usr/bin\\nLD_LIBRARY_PATH=/opt/deep/down\\n")), [""; 0]);
+    let ran = with("PATH=/opt/bin\\n");
+    assert!(alarms(&ran) == ["loader/missing-library"] && !ran.stdout.contains("APPTAINER"), "{}", ran.stdout);
+}
+
+#[test]
+fn what_is_past_a_limit_is_refused() {
+    let dock = Dock::new();
+    dock.must("mkdir -p t/bin; touch t/bin/{a,b}; mksquashfs t t.sqsh -quiet -no-progress -noI -no-xattrs");
+    // The top folder becomes one of the extended kind, with 4 GiB of names.
+    let mut image = std::fs::read(dock.0.path("work/t.sqsh")).unwrap();
+    let field = |at: usize| u64::from_le_bytes(image[at..at + 8].try_into().unwrap()) as usize;
+    let top = field(64) + 2 + field(32);
+    image.copy_within(top..top + 32, top - 8);
+    image[top - 8] = 8;
+    image[top + 12..top + 16].fill(0xFF);
+    image[32] -= 8;
+    dock.0.write("work/wide.sqsh", image);
+    let capped = |arguments: &str| dock.run(&format!("ulimit -v 1000000; hpcdoctor check {arguments}"));
+    let ran = capped("wide.sqsh");
+    assert!(ran.status == Some(2) && ran.stderr.contains("over 32 MiB of names"), "{ran:#?}");
+    let ran = capped("img --exec absent -B $(seq -s, -f /usr:/m/%g 5000) -v");
+    assert!(ran.status == Some(0) && ran.stdout.contains("first 1000 binds"), "{ran:#?}");
 }
 
 #[test]

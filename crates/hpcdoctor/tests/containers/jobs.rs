@@ -45,6 +45,7 @@ fn what_is_not_known_raises_no_alarm() {
         "apptainer exec -B \"$(cat binds)\" img.sif app",
         "apptainer exec $1 img.sif app",
         "eval \"$(site-setup)\"; apptainer exec img.sif app",
+        "echo LD_LIBRARY_PATH=$PWD >vars; apptainer exec --env-file vars img.sif app",
         "apptainer exec --overlay extra.img img.sif app",
         "apptainer exec docker://ubuntu app",
         "apptainer pull new.sif docker://ubuntu; apptainer exec new.sif app",
@@ -54,6 +55,23 @@ fn what_is_not_known_raises_no_alarm() {
     ] {
         assert_eq!(alarms(&check(&dock, lines)), [""; 0], "{lines}");
     }
+}
+
+#[test]
+fn a_file_of_variables_passes_on_only_what_it_sets() {
+    let dock = with_app();
+    dock.0.write("work/vars", "# PATH=/none\nLD_LIBRARY_PATH=$LAB/site/lib\n");
+    let line = "PATH=$LAB/tool/bin; apptainer exec -B $LAB/site --env-file vars img.sif app";
+    assert_eq!(dock.must("apptainer exec -B $LAB/site --env-file vars img.sif app"), "host\n");
+    assert_eq!(alarms(&check(&dock, line)), [""; 0]);
+}
+
+#[test]
+fn a_scripts_own_home_is_not_the_one_that_is_bound() {
+    let dock = with_app();
+    dock.must("cp /usr/bin/true ../home/mine");
+    assert_eq!(alarms(&check(&dock, "export HOME=$PWD; apptainer exec img.sif $LAB/home/mine")), [""; 0]);
+    assert_ne!(dock.must("HOME=$PWD; apptainer exec img.sif sh -c 'echo $HOME'"), dock.must("pwd"));
 }
 
 #[test]

@@ -37,13 +37,7 @@ fn an_undefined_symbol_leads_to_the_library_that_is_loaded_in_place_of_the_right
 
 #[test]
 fn numpys_long_message_leads_to_pythonpath() {
-    let lab = Lab::new();
-    lab.write("run.py", "import numpy\n");
-    let set_up = format!(
-        "{}; export PYTHONPATH={}/lib/python3.11/site-packages",
-        using("scientific-python"),
-        tool("wheels").display()
-    );
+    let (lab, set_up) = with_foreign_numpy();
     let ran = explain(&lab, &set_up, &set_up, "");
     assert_eq!(ran.findings()[0]["rule"], "loader/other-python", "{}", ran.stdout);
     assert!(ran.findings()[0]["evidence"].as_array().unwrap().iter().any(|cited| cited["path"] == "run.py"));

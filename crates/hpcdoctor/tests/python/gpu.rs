@@ -1,6 +1,6 @@
 //! GPU builds of packages against the node. CuPy is a real wheel; PyTorch and JAX are stand-ins with their layout.
 
-use hpcdoctor_lab::{Lab, Site};
+use hpcdoctor_lab::{Lab, Site, follow_manual};
 
 use crate::*;
 
@@ -82,4 +82,11 @@ fn a_wheels_rocm_beside_the_one_that_the_gtl_loads_is_named() {
     let finding = check("from mpi4py import MPI\nimport torch\n").finding("gpu/bundled-rocm");
     assert!(finding["title"].as_str().unwrap().contains("torch brings its own HIP runtime, and libmpi_gtl_hsa"));
     assert_eq!(alarms(&check("from mpi4py import MPI\n")), [""; 0]);
+}
+
+#[test]
+fn the_manual_is_true() {
+    let lab = Lab::new();
+    lab.write("train.py", "import cupy\n");
+    follow_manual("python.md", |script| lab.run(&format!("{}\n{script}", using("cuda-wheel"))));
 }

@@ -48,6 +48,16 @@ fn using(environment: &str) -> String {
     format!("export PATH={}/bin:$PATH", tool(environment).display())
 }
 
+/// A `run.py` that imports NumPy, and the commands after which Python 3.12 finds that of Python 3.11.
+fn with_foreign_numpy() -> (Lab, String) {
+    let (lab, wheels) = (Lab::new(), tool("wheels"));
+    lab.write("run.py", "import numpy\n");
+    (
+        lab,
+        format!("{}; export PYTHONPATH={}/lib/python3.11/site-packages", using("scientific-python"), wheels.display()),
+    )
+}
+
 fn check(lab: &Lab, set_up: &str, arguments: &str) -> Ran {
     lab.run(&format!("{set_up}; hpcdoctor check {arguments} --format json"))
 }

@@ -76,15 +76,19 @@ fn a_missing_package_is_an_error_only_if_it_is_sure_to_be_imported_and_missed() 
     let finding = check(&lab, ACTIVATE, "run.py").finding("modules/python-package-missing");
     assert_eq!((&finding["evidence"][0]["path"], &finding["evidence"][0]["line"]), (&"helper.py".into(), &2.into()));
     assert!(finding["severity"] == "error" && finding.to_string().contains("but has numpy"), "{finding:#}");
+    lab.write(&format!("{SITE}/rootutils.py"), "import sys\ndef set_up(folder): sys.path.insert(0, folder)\n");
+    lab.write("io.py", "import absent\n");
     for script in [
         "try:\n    import helper\nexcept ImportError:\n    pass",
         "def later():\n    import absent",
         "import os\nif os.environ.get('X'): import absent",
         "'''\nimport absent\n'''",
         "import sys; sys.path.append('lib')\nimport beside",
+        "import rootutils; rootutils.set_up('lib')\nimport beside",
+        "import io, empty",
     ] {
         lab.write("run.py", script);
-        lab.must(&format!("mkdir -p lib; touch lib/beside.py; {ACTIVATE}; python run.py"));
+        lab.must(&format!("mkdir -p lib empty; touch lib/beside.py; {ACTIVATE}; python run.py"));
         assert_eq!(alarms(&check(&lab, ACTIVATE, "run.py")), [""; 0], "{script}");
     }
 }
@@ -107,6 +111,41 @@ fn editable_installs_are_followed_and_other_code_in_pth_files_is_not_run() {
 }
 
 #[test]
+fn what_a_hook_supplies_is_not_missed() {
+    let lab = with_venv();
+    lab.write("run.py", "import distutils\n");
+    lab.must(&format!(
+        "{}; python -m venv --without-pip new; site=new/lib/python3.12/site-packages
+        cp -a {}/lib/python3*/site-packages/{{*setuptools*,*distutils*}} $site; new/bin/python run.py",
+        using("scientific-python"),
+        tool("setuptools").display()
+    ));
+    assert_eq!(alarms(&check(&lab, "source new/bin/activate", "run.py")), [""; 0]);
+    assert_eq!(alarms(&check(&lab, "source new/bin/activate; rm new/lib/*/*/*.pth", "run.py")).len(), 1);
+
+    // The finder of an editable install may lie in a package of its own, as with Hatch and PDM.
+    lab.write(&format!("{SITE}/mine.pth"), "import _impl_mine\n");
+    lab.write(&format!("{SITE}/_impl_mine.py"), "from editables.redirector import install\ninstall()\n");
+    lab.write(&format!("{SITE}/editables/redirector.py"), "import sys\ndef install(): sys.path.append('src')\n");
+    lab.must(&format!("mkdir src; touch src/mine.py; echo import mine >run.py; {ACTIVATE}; python run.py"));
+    assert_eq!(alarms(&check(&lab, ACTIVATE, "run.py")), [""; 0]);
+}
+
+#[test]
+fn what_is_past_a_limit_is_left_unchecked() {
+    let lab = with_venv();
+    for (make, limit) in [
+        ("{ printf 'import os'; seq -f ,m%g 200000 | tr -d '\\n'; } >run.py", "over 20000 names"),
+        (":", "only the first 20 are told"),
+        ("truncate -s 17M run.py; echo '#!/usr/bin/env python3' | dd of=run.py conv=notrunc", "16 MiB"),
+        ("echo import absent >run.py; seq 200000 >venv/lib/python3.11/site-packages/a.pth", "first 5000 entries"),
+    ] {
+        let ran = check(&lab, &format!("{make}; {ACTIVATE}; ulimit -v 1000000"), "run.py");
+        assert!(ran.json()["unchecked"].to_string().contains(limit), "{ran:#?}");
+    }
+}
+
+#[test]
 fn the_user_site_that_hides_a_conda_package_is_named() {
     let (lab, conda) = (Lab::new(), using("scientific-python"));
     lab.write(".local/lib/python3.12/site-packages/numpy/__init__.py", "");
@@ -119,13 +158,7 @@ fn the_user_site_that_hides_a_conda_package_is_named() {
 
 #[test]
 fn packages_of_another_python_on_pythonpath_are_an_error() {
-    let lab = Lab::new();
-    lab.write("run.py", "import numpy\n");
-    let set_up = format!(
-        "{}; export PYTHONPATH={}/lib/python3.11/site-packages",
-        using("scientific-python"),
-        tool("wheels").display()
-    );
+    let (lab, set_up) = with_foreign_numpy();
     let finding = fails_until_fixed(&lab, &set_up, "loader/other-python");
     assert!(finding.contains("numpy was built for Python 3.11, but this is Python 3.12"), "{finding}");
     fails_until_fixed(&lab, &format!("{}; export PYTHONHOME=/usr", using("scientific-python")), "modules/python-home");

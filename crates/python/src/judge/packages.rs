@@ -10,8 +10,12 @@ use crate::finder::{Code, Module};
 use crate::imports::{Need, Reached, top_level};
 use crate::search_path::Origin;
 
+/// More than this mean the wrong Python, which the first few show as well.
+const MOST_MISSING: usize = 20;
+
 /// `has_script`: what is missing matters, which it does not for a package that nobody may ever import.
 pub fn check(run: &Run, has_script: bool, report: &mut Report) {
+    let mut absent = Vec::new();
     for reached in run.imports.reached.iter().filter(|reached| reached.cause.need != Need::Optional) {
         match reached.module.as_deref() {
             Some(module @ Module { code: Code::Foreign(file), .. }) => {
@@ -21,10 +25,22 @@ pub fn check(run: &Run, has_script: bool, report: &mut Report) {
                     report.add(finding);
                 }
             }
-            None if has_script && reached.cause.need == Need::Certain => missing(run, reached, report),
+            None if has_script && reached.cause.need == Need::Certain => absent.push(reached),
             _ => {}
         }
     }
+    absent.retain(|reached| !may_be_supplied(run, reached));
+    absent.iter().take(MOST_MISSING).for_each(|reached| missing(run, reached, report));
+    if absent.len() > MOST_MISSING {
+        report.leave_unchecked("further missing packages", format!("only the first {MOST_MISSING} are told"));
+    }
+}
+
+/// By setuptools' stand-in for `distutils`, or by the package that imports it.
+fn may_be_supplied(run: &Run, reached: &Reached) -> bool {
+    let changes_path = |importer: &str| run.imports.path_changers.contains(top_level(importer));
+    &*reached.name == "distutils" && run.path.has_setuptools_hook
+        || reached.cause.importer.as_deref().is_some_and(changes_path)
 }
 
 pub fn wrong_home(run: &Run) -> Finding {
@@ -42,11 +58,8 @@ pub fn wrong_home(run: &Run) -> Finding {
 
 fn missing(run: &Run, reached: &Reached, report: &mut Report) {
     let (name, importer) = (&*reached.name, reached.cause.importer.as_deref());
-    let changers = &run.imports.path_changers;
-    if importer.is_some_and(|importer| changers.contains(top_level(importer))) {
-        return;
-    }
-    let changed = changers.contains("").then(|| "the code changes sys.path".to_owned());
+    let changer = run.imports.path_changers.contains("").then_some("the code").or_else(|| run.imports.path_helper());
+    let changed = changer.map(|changer| format!("{changer} may change where Python looks"));
     if let Some(why) = changed.or_else(|| run.path.doubt.clone()).or_else(|| run.scene.elsewhere.clone()) {
         return report.leave_unchecked(format!("the Python package {name}"), format!("it was not found, but {why}"));
     }

@@ -3,15 +3,31 @@
 mod blocks;
 mod statements;
 
+use std::rc::Rc;
+
 use memchr::{memchr_iter, memmem};
 
 use blocks::Blocks;
 pub use blocks::Guards;
 use statements::{Statement, Statements};
 
+/// Of modules and what is taken from them. Generated bindings have a few thousand.
+pub const MOST_NAMES: usize = 20_000;
+/// No path that is longer can be opened.
+const MOST_NAME_BYTES: usize = 4096;
+/// What code does to add a folder to the search.
+const EXTENDING: [&str; 5] = ["sys.path.insert", "sys.path.append", "sys.path.extend", "sys.path =", "addsitedir"];
+/// What else may make a module appear, such as running pip.
+const CHANGING: [&str; 7] =
+    ["sys.path", "sys.meta_path", "sys.modules", "sys import path", "\"pip\"", "'pip'", "system(\"pip"];
+
 #[derive(Debug, Default)]
 pub struct Source {
     pub imports: Vec<Import>,
+    /// It has more than [`MOST_NAMES`].
+    pub is_cut_short: bool,
+    /// It adds to `sys.path`.
+    pub extends_path: bool,
     /// It may make Python find modules in other places.
     pub changes_path: bool,
     /// It may load libraries, or make their symbols global, ahead of extension modules.
@@ -28,7 +44,7 @@ pub struct Import {
     pub names: Vec<String>,
     pub line: u64,
     /// Its first line.
-    pub text: String,
+    pub text: Rc<str>,
     pub guards: Guards,
     /// A `try` around it goes on if it fails.
     pub is_forgiven: bool,
@@ -36,19 +52,20 @@ pub struct Import {
 
 pub fn scan(text: &[u8]) -> Source {
     let (mut blocks, mut imports) = (Blocks::default(), Vec::new());
-    let (mut line, mut counted) = (1, 0);
+    let (mut line, mut counted, mut room) = (1, 0, MOST_NAMES);
     for statement in Statements::of(text) {
         let guards = blocks.enter(&statement);
-        if guards.never_runs || !matches!(statement.keyword, b"import" | b"from") {
+        if guards.never_runs || room == 0 || !matches!(statement.keyword, b"import" | b"from") {
             continue;
         }
         line += memchr_iter(b'\n', &text[counted..statement.start]).count() as u64;
         counted = statement.start;
         let whole = &text[counted..counted + statement.keyword.len() + statement.rest.len()];
         let first = whole.split(|byte| *byte == b'\n').next().unwrap_or_default();
-        let first = String::from_utf8_lossy(first[..first.len().min(200)].trim_ascii_end());
-        for (module, names) in modules_of(&statement) {
-            imports.push(Import { module, names, line, text: first.to_string(), guards, is_forgiven: false });
+        let first: Rc<str> = String::from_utf8_lossy(first[..first.len().min(200)].trim_ascii_end()).into();
+        for (module, names) in modules_of(&statement, room) {
+            room = room.saturating_sub(1 + names.len());
+            imports.push(Import { module, names, line, text: first.clone(), guards, is_forgiven: false });
         }
     }
     let forgiving = blocks.forgiving_tries();
@@ -56,22 +73,27 @@ pub fn scan(text: &[u8]) -> Source {
         import.is_forgiven = import.guards.tried.is_some_and(|index| forgiving[index]);
     }
     let has = |marks: &[&str]| marks.iter().any(|mark| memmem::find(text, mark.as_bytes()).is_some());
+    let extends_path = has(&EXTENDING);
     Source {
         imports,
-        changes_path: has(&["sys.path", "sys.meta_path", "sys.modules[", "addsitedir", "sys import path"]),
+        is_cut_short: room == 0,
+        extends_path,
+        changes_path: extends_path || has(&CHANGING),
         opens_libraries: has(&["CDLL(", "LoadLibrary(", "setdlopenflags("]),
         asks_for_gpu: has(&["is_available("]),
     }
 }
 
-fn modules_of(statement: &Statement) -> Vec<(String, Vec<String>)> {
+fn modules_of(statement: &Statement, most: usize) -> Vec<(String, Vec<String>)> {
     let rest = String::from_utf8_lossy(statement.rest);
     let code = rest.lines().filter_map(|line| line.split('#').next()).collect::<Vec<_>>().join(" ");
     let code = code.replace(['(', ')', '\\', '\t', '*'], " ");
-    let is_dotted_name = |word: &&str| word.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '.');
+    let is_dotted_name = |word: &&str| {
+        word.len() <= MOST_NAME_BYTES && word.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '.')
+    };
     let listed = |list: &str| -> Vec<String> {
         let firsts = list.split(',').filter_map(|item| item.split_whitespace().next());
-        firsts.filter(is_dotted_name).map(String::from).collect()
+        firsts.filter(is_dotted_name).take(most).map(String::from).collect()
     };
     if statement.keyword == b"import" {
         return listed(&code).into_iter().map(|module| (module, Vec::new())).collect();

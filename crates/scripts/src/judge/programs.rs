@@ -28,7 +28,7 @@ pub fn is_application(start: &Start) -> bool {
 
 pub fn check_start(context: &Context, start: &Start, trace: &mut Trace) {
     let name = start.words.first().map(|word| shown(word)).unwrap_or_default();
-    let behind = super::python::judge(context, start).or_else(|| hooks::judge_command(start));
+    let behind = super::python::judge(context, start).or_else(|| hooks::judge_command(context, start));
     let mut found = match (&start.program, &behind) {
         (Program::Compiled(program), None) => remembered(context, &start.scene, program, || {
             check_program(&start.scene, program).unwrap_or_else(|error| {
