@@ -8,7 +8,7 @@ use hpcdoctor_model::Report;
 
 use crate::Image;
 use crate::apptainer::lines_of;
-use crate::checks::is_of_image_alone;
+use crate::checks::{is_of_image_alone, leave_open};
 
 const HOOKS: &str = "the image is Enroot's, and what the site's hooks and mounts add is not modelled";
 
@@ -32,7 +32,7 @@ pub fn settings(image: &Image) -> Option<Vec<(String, String)>> {
 pub fn retell(report: &mut Report) {
     for mut finding in std::mem::take(&mut report.findings) {
         if finding.rule.starts_with("container/") && !is_of_image_alone(&finding) {
-            report.leave_unchecked(format!("whether it holds there that {}", finding.title), HOOKS);
+            leave_open(report, &finding, HOOKS);
             continue;
         }
         finding.fixes.retain(|fix| fix.command.is_none() && !fix.summary.contains("APPTAINER"));

@@ -94,7 +94,7 @@ impl<'a> Job<'a> {
             for finding in std::mem::take(&mut report.findings) {
                 match finding.severity == Severity::Note || checks::is_settled(&finding) {
                     true => report.findings.push(finding),
-                    false => report.leave_unchecked(format!("whether it holds there that {}", finding.title), why),
+                    false => checks::leave_open(&mut report, &finding, why),
                 }
             }
         }

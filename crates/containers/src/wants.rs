@@ -16,8 +16,6 @@ const OF_GLIBC: [&str; 9] =
 const OF_NVIDIA_DRIVER: [&str; 2] = ["libcuda.so.1", "libnvidia-ml.so.1"];
 /// Cray MPICH reaches the network and the launcher only through the host's own.
 const OF_CRAY_MPICH: [&str; 3] = ["libfabric.so.1", "libpmi.so.0", "libpmi2.so.0"];
-/// Slurm leaves the file that Cray's PMI starts from in here.
-pub const SLURM_SPOOL: &str = "/var/spool/slurmd";
 
 #[derive(Clone, PartialEq)]
 pub enum Want {
@@ -139,7 +137,7 @@ fn for_cray_mpich(job: &Job, trial: &Trial, started: &Started) -> Vec<Want> {
     let images = OF_CRAY_MPICH.iter().filter_map(|name| started.library(name)).filter(|it| !trial.is_hosts(it));
     let hosts = |own: &Loaded| Some(replacing(trial, own, as_on_host(job, trial, loaded, own.soname())?));
     let mut wants: Vec<Want> = images.filter_map(hosts).collect();
-    wants.extend(trial.container.hides(SLURM_SPOOL).then(|| Want::Path(SLURM_SPOOL.into())));
+    wants.extend(mpi::hidden_spool(trial).map(Want::Path));
     let is_gtl = |unmet: &&Unmet| unmet.name.starts_with('/') && unmet.name.contains("libmpi_gtl_");
     if let Some(ignored) = started.process.ignored_preloads.iter().find(is_gtl) {
         wants.push(Want::Path(ignored.name.clone().into()));

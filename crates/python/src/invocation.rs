@@ -38,6 +38,8 @@ pub struct Flags {
     pub no_site: bool,
     /// `-P`
     pub no_script_folder: bool,
+    /// `-m cProfile`, which leaves the working folder behind the script's own.
+    pub keeps_working_folder: bool,
 }
 
 #[derive(Clone)]
@@ -99,7 +101,9 @@ impl Invocation {
         let (mut invocation, mut words) = (Self::new(interpreter, Entry::Unknown), arguments.iter().copied());
         while let Some(word) = words.next().filter(|word| *word != "-") {
             let Some(letters) = word.strip_prefix('-') else {
-                invocation.entry = Entry::Script(scene.absolute(word));
+                let path = scene.absolute(word);
+                invocation.entry =
+                    Entry::Script(if scene.fs.is_folder(&path) { path.join("__main__.py") } else { path });
                 break;
             };
             let flags = &mut invocation.flags;
@@ -112,6 +116,7 @@ impl Invocation {
                     continue;
                 }
                 let value = Some(&letters[index + 1..]).filter(|rest| !rest.is_empty()).or_else(|| words.next());
+                flags.keeps_working_folder = value == Some("cProfile");
                 invocation.entry = match (letter, value.unwrap_or_default()) {
                     ('c', code) => Entry::Code(code.into()),
                     ('m', module) if RUNNING_MODULES.contains(&module) => entry_among(scene, &Vec::from_iter(words)),

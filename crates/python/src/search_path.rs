@@ -64,7 +64,8 @@ impl SearchPath {
             Entry::Module(_) | Entry::Code(_) => Some(scene.cwd.clone()),
             Entry::Packages(_) | Entry::Unknown => None,
         };
-        path.roots.extend(first.map(|folder| Root { folder, origin: Origin::Script }));
+        let own = first.into_iter().chain(flags.keeps_working_folder.then(|| scene.cwd.clone()));
+        path.roots.extend(own.map(|folder| Root { folder, origin: Origin::Script }));
         for entry in flags.variable(scene, "PYTHONPATH").into_iter().flat_map(|list| list.split(':')) {
             if !path.has_room() {
                 break;

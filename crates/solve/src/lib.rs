@@ -20,8 +20,9 @@ use judge::Judge;
 use lessons::Lessons;
 use relations::Relations;
 use schemars::JsonSchema;
+use search::{MOST_MODULES, MOST_STEPS};
 use serde::Serialize;
-use solver::{Candidate, Solver, no_set};
+use solver::{Candidate, MOST_PROOFS, Solver, no_set};
 use want::Need;
 pub use want::Want;
 
@@ -74,7 +75,8 @@ pub fn solve(scene: &Scene, question: &Question) -> Result<Answer> {
     }
     if site.all().next().is_none() {
         bail!(
-            "MODULEPATH leads to no modulefile that may be read; for folders that are not the site's, pass --trust-modules DIR"
+            "MODULEPATH leads to no modulefile that may be read; check that its folders exist, and for those that \
+             are not the site's pass --trust-modules DIR"
         );
     }
     let mut needs: Vec<Need> = question.wants.iter().map(|want| want.need(&site)).collect();
@@ -89,6 +91,12 @@ pub fn solve(scene: &Scene, question: &Question) -> Result<Answer> {
     let mut solver =
         Solver { scene, relations: &relations, judge, lessons: Lessons::new(&relations), was_cut_short: false };
     let candidate = solver.solve(&needs, question.proves);
+    if candidate.is_none() && solver.was_cut_short {
+        bail!(
+            "no set was found within the limits of {MOST_MODULES} modules, {MOST_STEPS} steps and {MOST_PROOFS} trial \
+             loads; give versions for some wants, or start with fewer modules loaded"
+        );
+    }
     let has_warnings = candidate.as_ref().is_some_and(|candidate| solver.lessons.faults_of(&candidate.set, true).1 > 0);
     let conflict = (candidate.is_none() || has_warnings)
         .then(|| solver.smallest_conflict(&needs, question.wants.len(), has_warnings));

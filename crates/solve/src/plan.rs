@@ -84,9 +84,18 @@ impl Planner<'_, '_> {
 
     /// Runs the lines. If Lmod's own swapping does not get there, all that changes is unloaded first.
     pub fn prove(&self) -> Proof {
-        match self.attempt(self.lines()) {
-            Proof::Failed(_) if self.lines() != self.lines_with(false) => self.attempt(self.lines_with(false)),
+        let mut lines = self.lines_with(false);
+        let proof = match self.attempt(self.lines()) {
+            Proof::Failed(_) if self.lines() != lines => self.attempt(lines.clone()),
             proof => proof,
+        };
+        match (&proof, lines.first_mut()) {
+            // A sticky module is still in the way after an unload, unless that is forced.
+            (Proof::Failed(_), Some(line)) if line[1] == "unload" => {
+                line.insert(1, "--force".into());
+                self.attempt(lines)
+            }
+            _ => proof,
         }
     }
 

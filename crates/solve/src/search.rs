@@ -9,7 +9,9 @@ use crate::relations::Relations;
 use crate::want::Need;
 
 /// Steps after which the best set so far is taken. Real sites need some hundreds.
-const MOST_STEPS: usize = 50_000;
+pub(crate) const MOST_STEPS: usize = 50_000;
+/// In one set. The largest bundles of EasyBuild bring about 200.
+pub(crate) const MOST_MODULES: usize = 500;
 
 /// Compared field by field.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -72,16 +74,20 @@ pub(crate) fn cheapest<'s>(relations: &'s Relations<'s>, needs: &[Need], lessons
     let (chosen, lost, found) = Default::default();
     let mut search = Search { relations, needs, lessons, chosen, lost, steps: 0, found };
     search.run(needs.iter().map(Task::Meet).chain(relations.site.loaded().iter().copied().map(Task::Settle)).collect());
-    Found { was_cut_short: search.steps > MOST_STEPS, ..search.found }
+    search.found
 }
 
 impl<'a> Search<'a, '_> {
     fn run(&mut self, mut agenda: Vec<Task<'a>>) {
         self.steps += 1;
+        self.found.was_cut_short |= self.steps > MOST_STEPS || self.chosen.len() > MOST_MODULES;
+        if self.found.was_cut_short {
+            return;
+        }
         agenda.retain(|task| !self.is_done(task));
         let mut set: Vec<ModuleId> = self.chosen.iter().map(|(id, _)| *id).collect();
         let cost = self.least_cost(&set, &agenda);
-        if self.steps > MOST_STEPS || self.found.best.as_ref().is_some_and(|(best, _)| cost >= *best) {
+        if self.found.best.as_ref().is_some_and(|(best, _)| cost >= *best) {
             return;
         }
         let Some(next) = (0..agenda.len()).min_by_key(|at| self.urgency(&agenda[*at])) else {

@@ -15,7 +15,7 @@ use crate::want::Need;
 
 /// Sets that are judged on the model, and that are really loaded, before the best so far is taken.
 const MOST_JUDGED: usize = 2000;
-const MOST_PROOFS: usize = 8;
+pub(crate) const MOST_PROOFS: usize = 8;
 
 pub(crate) struct Solver<'a> {
     pub scene: &'a Scene,
@@ -84,7 +84,8 @@ impl Solver<'_> {
             passable = passable.or(Some(candidate).filter(|_| !surprises.iter().any(Finding::is_error)));
             surprises.into_iter().for_each(|fault| self.lessons.blame(set.clone(), fault));
         }
-        self.was_cut_short = true;
+        // The last failure may have ruled out the last set.
+        self.was_cut_short |= self.best(needs).best.is_some_and(|(cost, _)| cost.errors == 0);
         passable
     }
 

@@ -35,6 +35,11 @@ pub fn is_of_image_alone(finding: &Finding) -> bool {
     is_settled(finding) || finding.rule == "container/command-missing"
 }
 
+/// For a finding that the model gives, though the real container may not.
+pub fn leave_open(report: &mut Report, finding: &Finding, why: &str) {
+    report.leave_unchecked(format!("the possible fault \"{}\"", finding.title), why);
+}
+
 pub fn wrong_architecture(job: &Job, trial: &Trial) -> Option<Finding> {
     let shell = trial.container.inside.loader.file(Path::new("/bin/sh")).ok();
     let elf = shell.or_else(|| Some(trial.started.first()?.process.program().elf.clone()))?;

@@ -1,6 +1,6 @@
 //! The image's MPI against the host's.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use hpcdoctor_check::mpi_family;
 use hpcdoctor_elf::Loaded;
@@ -8,12 +8,14 @@ use hpcdoctor_model::{Confidence, Evidence, Facts, Finding, Report, Severity};
 
 use super::take_missing;
 use crate::LIBRARY_PATH;
+use crate::apptainer::lines_of;
 use crate::job::{Job, Started, Trial};
 use crate::libraries::{Mpi, chosen_folders, family_of_name, is_distributions};
-use crate::wants::SLURM_SPOOL;
 
 pub const NOT_REPLACED: &str = "container/mpi-not-replaced";
 const OTHER_ABI: &str = "container/mpi-abi-mismatch";
+/// The second is where a node that fetches its settings keeps them.
+const SLURM_SETTINGS: [&str; 2] = ["/etc/slurm/slurm.conf", "/run/slurm/conf/slurm.conf"];
 
 /// The host's MPI that the image's is to be compared with.
 struct Counterpart {
@@ -64,6 +66,20 @@ pub fn bound_cray<'a>(job: &Job, trial: &Trial, started: &'a Started) -> Option<
     Some((loaded, Mpi::at(job.host, &trial.container.origin(&loaded.path)?).filter(|mpi| mpi.is_crays)?))
 }
 
+/// The folder in which `srun` leaves the file that Cray's PMI starts from, if the container does not show it.
+pub fn hidden_spool(trial: &Trial) -> Option<PathBuf> {
+    let host = &trial.container.host;
+    host.launcher.first().is_none_or(|launcher| launcher.ends_with("srun")).then_some(())?;
+    let files = host.env.get("SLURM_CONF").into_iter().chain(SLURM_SETTINGS);
+    let set = files.flat_map(|file| lines_of(&host.fs, &host.absolute(file))).find_map(|line| {
+        let (_, value) = line.split_once('=').filter(|(key, _)| key.trim().eq_ignore_ascii_case("SlurmdSpoolDir"))?;
+        // From a `%n` on, it is another for each node.
+        let parts = Path::new(value.split_whitespace().next()?).iter();
+        Some(parts.take_while(|part| !part.as_encoded_bytes().contains(&b'%')).collect::<PathBuf>())
+    });
+    Some(set.unwrap_or("/var/spool/slurmd".into())).filter(|spool| trial.container.hides(spool))
+}
+
 pub fn add(job: &Job, trial: &Trial, report: &mut Report) {
     for started in &trial.started {
         if let Some((own, family)) = images_mpi(trial, started) {
@@ -78,8 +94,8 @@ pub fn add(job: &Job, trial: &Trial, report: &mut Report) {
         let values = Facts::default().with("host_mpi", &mpi.title);
         let uses_it =
             Evidence::about(&loaded.path, format!("{} loads {}", started.path.display(), loaded.path.display()));
-        if trial.container.hides(SLURM_SPOOL) {
-            let values = values.with("path", SLURM_SPOOL);
+        if let Some(spool) = hidden_spool(trial) {
+            let values = values.with("path", spool.display());
             report.add(job.host.catalog.finding("container/launcher-files-hidden", &values).citing([uses_it]));
         }
     }

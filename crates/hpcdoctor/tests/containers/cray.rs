@@ -78,6 +78,11 @@ fn cray_mpich_needs_the_hosts_fabric_devices_and_launcher_files() {
         ("", "--contain", "container/device-hidden"),
         ("mkdir -p /var/spool/slurmd", "", "container/launcher-files-hidden"),
         (
+            "mkdir -p /var/spool/slurm{,d}; echo SlurmdSpoolDir=/var/spool/slurm/%n >conf; export SLURM_CONF=conf",
+            "-B /var/spool/slurmd",
+            "container/launcher-files-hidden",
+        ),
+        (
             "echo 'int fi_getinfo() {}' | gcc -xc - -shared -Wl,-soname,libfabric.so.1 -o img/opt/mpich/lib/libfabric.so.1
             command apptainer -s build -F --sandbox box img; APPTAINERENV_LD_LIBRARY_PATH=$MPICH_DIR/lib-abi-mpich:/opt/mpich/lib:/opt/cray/pe/lib64",
             "",

@@ -112,7 +112,7 @@ fn what_is_past_a_limit_is_refused() {
     let capped = |arguments: &str| dock.run(&format!("ulimit -v 1000000; hpcdoctor check {arguments}"));
     let ran = capped("wide.sqsh");
     assert!(ran.status == Some(2) && ran.stderr.contains("over 32 MiB of names"), "{ran:#?}");
-    let ran = capped("img --exec absent -B $(seq -s, -f /usr:/m/%g 5000) -v");
+    let ran = capped("img --exec absent -B $(seq -s, -f /usr:/m/%g 5000) --format json");
     assert!(ran.status == Some(0) && ran.stdout.contains("first 1000 binds"), "{ran:#?}");
 }
 

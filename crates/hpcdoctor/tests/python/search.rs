@@ -111,12 +111,25 @@ fn editable_installs_are_followed_and_other_code_in_pth_files_is_not_run() {
 }
 
 #[test]
+fn a_profiled_script_sees_the_working_folder_and_a_folder_runs_its_main_module() {
+    let lab = with_venv();
+    lab.must("mkdir app; touch top.py; echo import top >app/__main__.py");
+    for (arguments, fails) in [("-m cProfile app/__main__.py", false), ("app", true)] {
+        lab.write("job.sh", format!("#!/bin/bash\n{ACTIVATE}\npython {arguments}\n"));
+        assert_eq!(lab.run("bash job.sh").status != Some(0), fails);
+        assert_eq!(alarms(&check(&lab, ":", "job.sh")).len(), usize::from(fails));
+    }
+}
+
+#[test]
 fn what_a_hook_supplies_is_not_missed() {
     let lab = with_venv();
     lab.write("run.py", "import distutils\n");
+    // The rest of this release of setuptools is too old for Python 3.12.
     lab.must(&format!(
         "{}; python -m venv --without-pip new; site=new/lib/python3.12/site-packages
-        cp -a {}/lib/python3*/site-packages/{{*setuptools*,*distutils*}} $site; new/bin/python run.py",
+        cp -a {}/lib/python3*/site-packages/{{*setuptools*,*distutils*}} $site
+        : >$site/setuptools/__init__.py; new/bin/python run.py",
         using("scientific-python"),
         tool("setuptools").display()
     ));

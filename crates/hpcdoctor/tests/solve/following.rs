@@ -87,6 +87,15 @@ fn what_is_unknown_stays_unknown() {
 }
 
 #[test]
+fn a_value_that_no_process_can_be_given_becomes_unknown() {
+    let site = hierarchy(Flavor::Lmod);
+    let (system, mut env) = site.system(&[]);
+    env.set("LD_LIBRARY_PATH", "/a:".repeat(30_000));
+    let env = follow(&system, &site, env, "module load cce mpi");
+    assert!(matches!(env.fact("LD_LIBRARY_PATH"), Fact::Unknown(_)) && env.get("FLAGS").is_some());
+}
+
+#[test]
 fn a_failure_says_what_would_work() {
     for site in BOTH.map(hierarchy) {
         let (system, starting) = site.system(&[]);

@@ -157,6 +157,26 @@ fn a_range_of_versions_in_a_modulefile_is_kept_to() {
 }
 
 #[test]
+fn a_sticky_module_that_is_in_the_way_is_forced_out() {
+    let site = Small::new(Flavor::Lmod);
+    site.module("core/base/1.lua", "add_property('lmod', 'sticky')").module("core/app/1.lua", "conflict('base')");
+    let ran = site.run("module load base; eval \"$(hpcdoctor solve app | tee lines)\"; cat lines; echo $LOADEDMODULES");
+    assert_eq!(
+        ran.stdout,
+        "module --force unload base/1\nmodule load app/1\n# Checked by loading it. No longer loaded: base/1.\napp/1\n"
+    );
+}
+
+#[test]
+fn a_search_that_meets_its_limit_does_not_say_that_no_set_fits() {
+    let site = Small::new(Flavor::Lmod);
+    (0..600)
+        .for_each(|number| _ = site.module(&format!("core/p{number}.lua"), &format!("depends_on('p{}')", number + 1)));
+    let ran = site.run("ulimit -v 1000000; hpcdoctor solve p0");
+    assert!(ran.status == Some(2) && ran.stderr.contains("500 modules"), "{ran:#?}");
+}
+
+#[test]
 fn indexing_starts_and_writes_nothing_and_survives_broken_modulefiles() {
     let site = Small::new(Flavor::Lmod);
     site.module("core/a/1.lua", "os.execute('touch @/marker') capture('touch @/marker') io.open('@/marker', 'w')");

@@ -59,7 +59,7 @@ impl Modulefile {
     }
 
     /// The folders that it adds to a colon-separated list.
-    pub fn adds<'a>(&'a self, variable: &'a str) -> impl Iterator<Item = &'a str> {
+    pub(crate) fn adds<'a>(&'a self, variable: &'a str) -> impl Iterator<Item = &'a str> {
         describe::added(&self.answer, variable)
     }
 

@@ -54,6 +54,9 @@ pub fn scan(text: &[u8]) -> Source {
     let (mut blocks, mut imports) = (Blocks::default(), Vec::new());
     let (mut line, mut counted, mut room) = (1, 0, MOST_NAMES);
     for statement in Statements::of(text) {
+        if ends_the_program(&statement) {
+            break;
+        }
         let guards = blocks.enter(&statement);
         if guards.never_runs || room == 0 || !matches!(statement.keyword, b"import" | b"from") {
             continue;
@@ -82,6 +85,16 @@ pub fn scan(text: &[u8]) -> Source {
         opens_libraries: has(&["CDLL(", "LoadLibrary(", "setdlopenflags("]),
         asks_for_gpu: has(&["is_available("]),
     }
+}
+
+/// People leave code that they no longer want below such a line.
+fn ends_the_program(statement: &Statement) -> bool {
+    statement.indent == 0
+        && match statement.keyword {
+            b"sys" => statement.rest.starts_with(b".exit("),
+            b"exit" | b"quit" => statement.rest.starts_with(b"("),
+            _ => false,
+        }
 }
 
 fn modules_of(statement: &Statement, most: usize) -> Vec<(String, Vec<String>)> {
@@ -151,6 +164,7 @@ mod tests {
             ("try: import a\nexcept E:\n  if x:\n    raise X\n  else:\n    raise\nimport b", "a[] b[]"),
             ("try: import a\nexcept E:\n  if x:\n    raise", "a[]t"),
             ("try:\n  try: import a\n  except E: raise\nexcept E: pass", "a[]t"),
+            ("if x: exit()\nimport a\nsys.exit(0)\nimport b", "a[]"),
             ("with suppress(ImportError):\n  import a", "a[]?"),
         ] {
             assert_eq!(summary(text), expected, "{text}");
