@@ -42,7 +42,7 @@ static SCENE: LazyLock<Scene> = LazyLock::new(|| {
 });
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let scene = &SCENE.with_fs(SCENE.fs.refreshed());
+    let scene = &SCENE.refreshed();
     let written = |path: &'static str| {
         std::fs::write(ROOT.join(&path[1..]), input).expect("the root is writable");
         Path::new(path)

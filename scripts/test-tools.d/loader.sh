@@ -1,7 +1,12 @@
 # shellcheck shell=bash
-need_apt patchelf mpich libmpich-dev libomp-19-dev clang-19 lld-19 bubblewrap slurm-wlm
+need_apt patchelf mpich libmpich-dev libomp-19-dev clang-19 lld-19 bubblewrap qemu-user slurm-wlm
 need_unpacked slurm-pmi libpmi0
 need_conda scientific-python python=3.12 numpy scipy h5py mpi4py mpich
+need_conda glibc-2.17 sysroot_linux-64=2.17
+need_conda glibc-2.28 sysroot_linux-64=2.28
+need_conda glibc-2.28-aarch64 sysroot_linux-aarch64=2.28
+need_conda glibc-2.34 sysroot_linux-64=2.34
+need_conda glibc-2.39 sysroot_linux-64=2.39
 need_conda old-libstdcxx libstdcxx-ng=9
 need_conda openmpi openmpi
 for_benchmarks need_apt gdb libtree

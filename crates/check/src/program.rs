@@ -3,13 +3,15 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use hpcdoctor_elf::{Launch, Process};
+use hpcdoctor_elf::Process;
 use hpcdoctor_fs::FileId;
 use hpcdoctor_model::{Finding, Report};
 
 use crate::loading::{self, Fault};
-use crate::scene::unusable;
 use crate::{Scene, stack};
+
+/// Each search for a fix starts the program many times over. By then the cause is plain from the first faults.
+pub(crate) const MOST_FAULTS_FIXED: usize = 64;
 
 /// A program, with the plugins or extension modules that it opens once it runs.
 #[derive(Clone, Debug, Default)]
@@ -27,18 +29,10 @@ impl Target {
         self.load_patched(scene, None)
     }
 
-    pub(crate) fn load_patched(&self, scene: &Scene, patched: Option<(FileId, &str)>) -> io::Result<Process> {
-        let program = scene.loader.file(&scene.cwd.join(&self.program)).map_err(unusable)?;
-        // The loader ignores its variables for a program that takes on another user's rights.
-        let is_secure =
-            program.metadata.mode & 0o4000 != 0 && program.metadata.owner != rustix::process::getuid().as_raw();
-        let env = if is_secure { &Default::default() } else { &scene.env };
-        let launch = Launch { program: &self.program, env, cwd: &scene.cwd, patched };
-        let process = scene.loader.start(launch).map_err(unusable)?;
-        let open = |process, plugin: &PathBuf| {
-            scene.loader.open_in(process, launch, 0, &scene.absolute(plugin).to_string_lossy())
-        };
-        Ok(self.opened.iter().fold(process, open))
+    fn load_patched(&self, scene: &Scene, patched: Option<(FileId, &str)>) -> io::Result<Process> {
+        let open =
+            |process, plugin: &PathBuf| scene.loader.open_in(process, 0, &scene.absolute(plugin).to_string_lossy());
+        Ok(self.opened.iter().fold(scene.load_patched(&self.program, patched)?, open))
     }
 }
 
@@ -56,7 +50,9 @@ pub fn judge_program(scene: &Scene, program: &Path) -> io::Result<Report> {
 pub fn check_target(scene: &Scene, target: &Target) -> io::Result<Report> {
     let process = target.load(scene)?;
     let examination = Examination::of(scene, target, &process);
-    let findings = examination.faults.iter().map(|fault| examination.with_fixes(fault)).collect();
+    let (first, rest) = examination.faults.split_at(examination.faults.len().min(MOST_FAULTS_FIXED));
+    let fixed = first.iter().map(|fault| examination.with_fixes(fault));
+    let findings = fixed.chain(rest.iter().map(|fault| fault.finding.clone())).collect();
     let mut report = Report { findings, ..examination.report };
     report.rank();
     Ok(report)
@@ -93,10 +89,8 @@ impl<'a> Examination<'a> {
 
     /// The finding with the fixes that work put first.
     pub fn with_fixes(&self, fault: &Fault) -> Finding {
-        let mut finding = fault.finding.clone();
-        for fix in finding.fixes.iter_mut().filter(|fix| !fix.changes.is_empty()) {
-            fix.verified = self.is_cured(&fault.finding, &self.scene.changed(&fix.changes));
-        }
+        let retry = |scene: &Scene| self.retry(scene, None);
+        let mut finding = stack::with_fixes_tried(self.scene, Some(self.process), &self.report, &fault.finding, retry);
         loading::add_remedies(self, fault, &mut finding);
         finding.fixes.sort_by_key(|fix| !fix.verified);
         finding

@@ -139,7 +139,7 @@ fn for_cray_mpich(job: &Job, trial: &Trial, started: &Started) -> Vec<Want> {
     let mut wants: Vec<Want> = images.filter_map(hosts).collect();
     wants.extend(mpi::hidden_spool(trial).map(Want::Path));
     let is_gtl = |unmet: &&Unmet| unmet.name.starts_with('/') && unmet.name.contains("libmpi_gtl_");
-    if let Some(ignored) = started.process.ignored_preloads.iter().find(is_gtl) {
+    if let Some(ignored) = started.process.ignored_preloads.iter().map(|it| &it.unmet).find(is_gtl) {
         wants.push(Want::Path(ignored.name.clone().into()));
     } else if started.command.scene.env.get(gpu::GPU_AWARE) == Some("1") && started.library("libmpi_gtl_").is_none() {
         let kind = if started.library("libcudart").is_some() { "cuda" } else { "hsa" };

@@ -34,8 +34,14 @@ pub enum VersionFault {
     MissingWeak,
     /// The library defines no versions. The loader warns and goes on.
     Unversioned,
-    /// The library has no version table at all, on which glibc before 2.41 fails an assertion.
+    /// A look-up ends in a library with no version table at all, on which glibc before 2.41 fails an assertion.
     Unindexed,
+}
+
+impl VersionFault {
+    pub fn is_fatal(self) -> bool {
+        matches!(self, Self::Missing | Self::Unindexed)
+    }
 }
 
 impl Process {
@@ -49,9 +55,15 @@ impl Process {
                 let (_, found) = *last.insert(last.filter(|(known, _)| *known == name).unwrap_or_else(find));
                 let Some(library) = found else { continue };
                 let elf = &self.objects[library].elf;
+                let is_looked_up_there = || {
+                    let mut wanted = loaded.elf.imports().filter(|symbol| symbol.version == Some(version));
+                    wanted.any(|symbol| self.supplier_of(&symbol) == Some(library))
+                };
                 let fault = match () {
                     _ if elf.defines_version(version.name) || !elf.knows_versions() => continue,
-                    _ if !elf.has_version_table() && self.glibc.is_older_than(41) => VersionFault::Unindexed,
+                    _ if !elf.has_version_table() && self.glibc.is_older_than(41) && is_looked_up_there() => {
+                        VersionFault::Unindexed
+                    }
                     _ if elf.versions_defined().next().is_none() => VersionFault::Unversioned,
                     _ if version.is_weak => VersionFault::MissingWeak,
                     _ => VersionFault::Missing,

@@ -5,12 +5,15 @@
 
 mod binding;
 mod file;
+mod limits;
 mod loader;
+mod memo;
 mod process;
 mod threads;
 
 pub use binding::{Unbound, UnmetVersion, VersionFault};
 pub use file::{Architecture, Elf, MAGIC, Outline, Reference, Stance, Symbol, Unloadable, Version};
-pub use loader::{Launch, Loader, Namesake, System, cache_of};
-pub use process::{Loaded, Need, Process, Slot, Unmet, Via};
+pub use loader::{Launch, Loader, Namesake, Start, System, cache_of};
+pub use memo::Memo;
+pub use process::{IgnoredPreload, Loaded, Need, Process, Slot, Unmet, Via};
 pub use threads::start_threads;

@@ -4,8 +4,10 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use hpcdoctor_fs::FileId;
+
 use crate::loader::{Folders, Glibc};
-use crate::{Elf, Unloadable};
+use crate::{Elf, Start, Unloadable};
 
 #[derive(Clone)]
 pub struct Process {
@@ -15,10 +17,12 @@ pub struct Process {
     pub order: Vec<Slot>,
     pub unmet: Vec<Unmet>,
     /// Preloads that the loader warns about and goes on without.
-    pub ignored_preloads: Vec<Unmet>,
+    pub ignored_preloads: Vec<IgnoredPreload>,
     /// Set when the interpreter that the program names cannot be used.
     pub interpreter_fault: Option<Unloadable>,
     pub cwd: PathBuf,
+    pub start: Start,
+    pub(crate) patched: Option<(FileId, String)>,
     pub(crate) glibc: Arc<Glibc>,
     pub(crate) library_path: Folders,
     /// `LD_BIND_NOW`
@@ -50,6 +54,8 @@ pub struct Loaded {
     /// Other names under which it has been asked for.
     pub(crate) aliases: Vec<String>,
     pub(crate) rpath: Folders,
+    /// The object whose RPATH, with those that it borrows, is searched after its own.
+    pub(crate) rpath_lender: Option<usize>,
     /// Even one without folders turns the RPATHs off.
     pub(crate) runpath: Option<Folders>,
 }
@@ -69,6 +75,15 @@ pub struct Unmet {
     pub obstacle: Option<(PathBuf, Unloadable)>,
     /// Files of that name that the search went past, such as those for another machine.
     pub passed: Vec<(PathBuf, Unloadable)>,
+}
+
+#[derive(Clone)]
+pub struct IgnoredPreload {
+    /// As it is written, with `$LIB` and the like.
+    pub name: String,
+    /// `LD_PRELOAD` or `/etc/ld.so.preload`
+    pub source: &'static str,
+    pub unmet: Unmet,
 }
 
 /// How the loader came by a file. An index is of the object whose path it is.

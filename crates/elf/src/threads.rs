@@ -12,7 +12,9 @@ pub(crate) const WORTH_THREADS: usize = 8;
 pub fn start_threads() {
     static STARTED: Once = Once::new();
     STARTED.call_once(|| {
-        let count = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, MOST_THREADS));
+        // The standard library would also read half a dozen files for a cgroup's quota.
+        let cores = rustix::thread::sched_getaffinity(None).map_or(MOST_THREADS, |cores| cores.count() as usize);
+        let count = cores.clamp(2, MOST_THREADS);
         _ = rayon::ThreadPoolBuilder::new().num_threads(count).use_current_thread().build_global();
     });
 }

@@ -1,9 +1,11 @@
 //! An open file, read by position.
 
-use std::io;
+use std::io::{self, Read};
 use std::sync::Arc;
 
 use crate::Metadata;
+
+const PAGE_BYTES: usize = 4096;
 
 /// Positioned reads suit network file systems better than `mmap`, and cannot raise `SIGBUS`.
 pub trait ReadAt: Send + Sync {
@@ -19,7 +21,7 @@ impl ReadAt for std::fs::File {
 
 impl ReadAt for Vec<u8> {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        io::Read::read(&mut self.get(offset as usize..).unwrap_or_default(), buffer)
+        self.get(offset as usize..).unwrap_or_default().read(buffer)
     }
 }
 
@@ -38,14 +40,40 @@ impl File {
     pub fn fill(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
         let mut filled = 0;
         while filled < buffer.len() {
-            match self.content.read_at(&mut buffer[filled..], offset + filled as u64) {
-                Ok(0) => break,
-                Ok(count) => filled += count,
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => return Err(error),
+            match self.read_at(&mut buffer[filled..], offset + filled as u64)? {
+                0 => break,
+                count => filled += count,
             }
         }
         Ok(filled)
+    }
+
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        loop {
+            match self.content.read_at(buffer, offset) {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// The whole file, unless it has more than `most` bytes.
+    pub fn read_all(&self, most: u64) -> io::Result<Vec<u8>> {
+        let too_large = || {
+            let limit = if most < 1 << 20 { format!("{} KiB", most >> 10) } else { format!("{} MiB", most >> 20) };
+            io::Error::new(io::ErrorKind::FileTooLarge, format!("larger than the limit of {limit}"))
+        };
+        if self.metadata.len > most {
+            return Err(too_large());
+        }
+        // Files in /proc and /sys do not know their length, and some give all that they have to the first read.
+        let mut bytes = vec![0; (self.metadata.len as usize + 1).max(PAGE_BYTES)];
+        let count = self.read_at(&mut bytes, 0)?;
+        bytes.truncate(count);
+        if count as u64 != self.metadata.len {
+            self.reader(count as u64).take(most).read_to_end(&mut bytes)?;
+        }
+        if bytes.len() as u64 > most { Err(too_large()) } else { Ok(bytes) }
     }
 
     /// Exactly `len` bytes. The range is checked first, so a corrupt length allocates nothing.
@@ -64,7 +92,7 @@ impl File {
     }
 
     /// Reads on from `offset`.
-    pub fn reader(&self, offset: u64) -> impl io::Read + Send + use<> {
+    pub fn reader(&self, offset: u64) -> impl Read + Send + use<> {
         Reader { file: self.clone(), offset }
     }
 }
@@ -74,9 +102,9 @@ struct Reader {
     offset: u64,
 }
 
-impl io::Read for Reader {
+impl Read for Reader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.file.content.read_at(buffer, self.offset)?;
+        let count = self.file.read_at(buffer, self.offset)?;
         self.offset += count as u64;
         Ok(count)
     }

@@ -1,11 +1,13 @@
 //! Mounts, and the resolution of symlinks across them.
 
 use std::ffi::OsString;
+use std::hash::BuildHasher;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, RwLock};
 
 use foldhash::HashMap;
+use foldhash::fast::FixedState;
 use rustix::io::Errno;
 
 use crate::host::Host;
@@ -23,8 +25,6 @@ struct Namespace {
     mounts: Vec<Mount>,
     /// The namespace is the host's own, so the kernel can follow symlinks for us.
     is_host: bool,
-    /// What each link-free path that has been walked through is.
-    steps: RwLock<HashMap<PathBuf, Step>>,
 }
 
 #[derive(Clone)]
@@ -32,13 +32,28 @@ struct Mount {
     at: PathBuf,
     tree: Arc<dyn Tree>,
     from: PathBuf,
+    /// What each path of the tree that has been walked through is. Every namespace with the mount shares it.
+    steps: Arc<RwLock<HashMap<PathBuf, Step>>>,
+}
+
+impl Mount {
+    fn step(&self, inner: PathBuf) -> io::Result<Step> {
+        if let Some(step) = self.steps.read().expect("no holder panics").get(&inner) {
+            return Ok(step.clone());
+        }
+        let metadata = self.tree.symlink_metadata(&inner)?;
+        let target = (metadata.kind == Kind::Symlink).then(|| self.tree.read_link(&inner)).transpose()?;
+        let step = Step { metadata, target };
+        self.steps.write().expect("no holder panics").insert(inner, step.clone());
+        Ok(step)
+    }
 }
 
 #[derive(Clone)]
-enum Step {
-    Folder,
-    Link(PathBuf),
-    Leaf,
+struct Step {
+    metadata: Metadata,
+    /// Of a symlink.
+    target: Option<PathBuf>,
 }
 
 impl Fs {
@@ -52,12 +67,12 @@ impl Fs {
     }
 
     pub fn from_tree(tree: impl Tree + 'static) -> Self {
-        Self::from_mounts(vec![Mount { at: "/".into(), tree: Arc::new(tree), from: "/".into() }])
+        Self::from_mounts(vec![Mount { at: "/".into(), tree: Arc::new(tree), from: "/".into(), steps: Arc::default() }])
     }
 
     fn from_mounts(mounts: Vec<Mount>) -> Self {
         let is_host = matches!(&mounts[..], [only] if only.tree.is_host() && only.from == only.at);
-        Self(Arc::new(Namespace { mounts, is_host, steps: RwLock::default() }))
+        Self(Arc::new(Namespace { mounts, is_host }))
     }
 
     /// The folder `root` of this namespace seen as `/`.
@@ -78,7 +93,7 @@ impl Fs {
     fn mounts_moved(&self, from: &Path, to: &Path) -> io::Result<Vec<Mount>> {
         let from = self.canonicalize(from)?;
         let (index, inner) = self.locate(&from);
-        let top = Mount { at: to.into(), tree: self.0.mounts[index].tree.clone(), from: inner };
+        let top = Mount { at: to.into(), from: inner, ..self.0.mounts[index].clone() };
         let nested = self.0.mounts[index + 1..]
             .iter()
             .filter_map(|mount| Some(Mount { at: to.join(mount.at.strip_prefix(&from).ok()?), ..mount.clone() }));
@@ -103,11 +118,14 @@ impl Fs {
         if self.0.is_host {
             return std::fs::metadata(path).map(Metadata::from);
         }
-        self.stat(&self.canonicalize(path)?)
+        Ok(self.step(&self.canonicalize(path)?)?.metadata)
     }
 
     pub fn symlink_metadata(&self, path: &Path) -> io::Result<Metadata> {
-        self.stat(&self.resolve_parent(path)?)
+        if self.0.is_host {
+            return Host.symlink_metadata(path);
+        }
+        Ok(self.step(&self.resolve_parent(path)?)?.metadata)
     }
 
     pub fn read_link(&self, path: &Path) -> io::Result<PathBuf> {
@@ -126,7 +144,7 @@ impl Fs {
         let mut entries = if mounted.is_empty() { listed? } else { listed.unwrap_or_default() };
         for name in mounted {
             entries.retain(|entry| entry.name != name);
-            entries.push(Entry { kind: self.stat(&folder.join(&name))?.kind, name });
+            entries.push(Entry { kind: self.step(&folder.join(&name))?.metadata.kind, name });
         }
         Ok(entries)
     }
@@ -158,13 +176,16 @@ impl Fs {
         uncovered.iter().filter_map(move |mount| Some(mount.at.strip_prefix(folder).ok()?.iter().next()?.into()))
     }
 
-    fn stat(&self, path: &Path) -> io::Result<Metadata> {
+    /// What a path whose folders are free of links is.
+    fn step(&self, path: &Path) -> io::Result<Step> {
         let (index, inner) = self.locate(path);
-        match self.0.mounts[index].tree.symlink_metadata(&inner) {
+        match self.0.mounts[index].step(inner) {
             // The folders on the way to a mount exist because of it.
             Err(_) if self.names_mounted_in(path).next().is_some() => {
-                let id = FileId { device: u64::MAX, inode: path.as_os_str().len() as u64 };
-                Ok(Metadata { kind: Kind::Folder, id, len: 0, mode: 0o755, owner: 0, group: 0, modified: 0 })
+                let id = FileId { device: u64::MAX, inode: FixedState::default().hash_one(path) };
+                let metadata =
+                    Metadata { kind: Kind::Folder, id, len: 0, mode: 0o755, owner: 0, group: 0, modified: 0 };
+                Ok(Step { metadata, target: None })
             }
             other => other,
         }
@@ -191,8 +212,8 @@ impl Fs {
             }
             resolved.push(name);
             match self.step(&resolved) {
-                Ok(Step::Link(_)) if links == MOST_LINKS => return Err(Errno::LOOP.into()),
-                Ok(Step::Link(target)) => {
+                Ok(Step { target: Some(_), .. }) if links == MOST_LINKS => return Err(Errno::LOOP.into()),
+                Ok(Step { target: Some(target), .. }) => {
                     links += 1;
                     resolved.pop();
                     if target.is_absolute() {
@@ -200,7 +221,9 @@ impl Fs {
                     }
                     pending.extend(reversed(&target));
                 }
-                Ok(Step::Leaf) if !pending.is_empty() => return Err(Errno::NOTDIR.into()),
+                Ok(step) if step.metadata.kind != Kind::Folder && !pending.is_empty() => {
+                    return Err(Errno::NOTDIR.into());
+                }
                 Err(error) if missing == Missing::Fails => return Err(error),
                 _ => {}
             }
@@ -208,26 +231,10 @@ impl Fs {
         Ok(resolved)
     }
 
-    fn step(&self, path: &Path) -> io::Result<Step> {
-        if let Some(step) = self.0.steps.read().expect("no holder panics").get(path) {
-            return Ok(step.clone());
-        }
-        let step = match self.stat(path)?.kind {
-            Kind::Folder => Step::Folder,
-            Kind::Symlink => {
-                let (index, inner) = self.locate(path);
-                Step::Link(self.0.mounts[index].tree.read_link(&inner)?)
-            }
-            _ => Step::Leaf,
-        };
-        self.0.steps.write().expect("no holder panics").insert(path.into(), step.clone());
-        Ok(step)
-    }
-
     /// The same files with nothing remembered, for looking again after they may have changed.
     #[must_use]
     pub fn refreshed(&self) -> Self {
-        Self::from_mounts(self.0.mounts.clone())
+        Self::from_mounts(self.0.mounts.iter().map(|mount| Mount { steps: Arc::default(), ..mount.clone() }).collect())
     }
 }
 

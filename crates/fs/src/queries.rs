@@ -1,12 +1,15 @@
 //! Everyday questions, in terms of the namespace's few operations.
 
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::{File, Fs, Kind};
+use crate::{Fs, Kind};
 
 /// The limit for scripts, settings and other text that people write.
 pub const MOST_TEXT_BYTES: u64 = 16 << 20;
+/// A walk holds every path in memory, and a damaged image's folders may form a loop.
+const MOST_WALKED_ENTRIES: usize = 2_000_000;
+const MOST_WALKED_LEVELS: usize = 128;
 
 impl Fs {
     pub fn exists(&self, path: &Path) -> bool {
@@ -44,44 +47,35 @@ impl Fs {
     }
 
     /// The regular files under `top`, sorted, and the folders that could not be listed.
-    /// Symlinks are not followed, and only folders that pass `enter` are.
+    /// Symlinks are not followed, and only folders that pass `enter` are. Past a limit there are no files.
     pub fn walk(&self, top: &Path, enter: impl Fn(&Path) -> bool) -> (Vec<PathBuf>, Vec<(PathBuf, io::Error)>) {
-        let (mut files, mut failures, mut pending) = (Vec::new(), Vec::new(), vec![top.to_path_buf()]);
-        while let Some(folder) = pending.pop() {
+        let (mut files, mut failures, mut pending) = (Vec::new(), Vec::new(), vec![(top.to_path_buf(), 0)]);
+        let refusal = |limit: String| {
+            let why = io::Error::other(format!("it goes past the limit of {limit}; name the subfolders that matter"));
+            (Vec::new(), vec![(top.to_path_buf(), why)])
+        };
+        let mut count = 0;
+        while let Some((folder, level)) = pending.pop() {
             let entries = self.read_dir(&folder).unwrap_or_else(|error| {
                 failures.push((folder.clone(), error));
                 Vec::new()
             });
+            count += entries.len();
+            if count > MOST_WALKED_ENTRIES {
+                return refusal(format!("{MOST_WALKED_ENTRIES} files and folders"));
+            } else if level > MOST_WALKED_LEVELS {
+                return refusal(format!("{MOST_WALKED_LEVELS} levels of folders"));
+            }
             for entry in entries {
                 let path = folder.join(&entry.name);
                 match entry.kind {
                     Kind::File => files.push(path),
-                    Kind::Folder if enter(&path) => pending.push(path),
+                    Kind::Folder if enter(&path) => pending.push((path, level + 1)),
                     _ => {}
                 }
             }
         }
         files.sort_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
         (files, failures)
-    }
-}
-
-impl File {
-    /// The whole file, unless it has more than `most` bytes.
-    pub fn read_all(&self, most: u64) -> io::Result<Vec<u8>> {
-        let too_large =
-            || io::Error::new(io::ErrorKind::FileTooLarge, format!("larger than the limit of {} MiB", most >> 20));
-        if self.metadata.len > most {
-            return Err(too_large());
-        }
-        // Files in /proc and /sys do not know their length, so it is only a hint.
-        let mut bytes = vec![0; self.metadata.len as usize + 1];
-        let filled = self.fill(&mut bytes, 0)?;
-        if filled < bytes.len() {
-            bytes.truncate(filled);
-        } else {
-            self.reader(filled as u64).take(most).read_to_end(&mut bytes)?;
-        }
-        if bytes.len() as u64 > most { Err(too_large()) } else { Ok(bytes) }
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::File;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     File,
     Folder,
@@ -22,7 +22,8 @@ pub struct FileId {
     pub inode: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// As a whole, it tells one state of one file from every other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Metadata {
     pub kind: Kind,
     pub id: FileId,

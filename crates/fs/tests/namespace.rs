@@ -38,3 +38,19 @@ fn a_bind_covers_what_was_there_and_makes_its_own_parents() {
     let covered = bound.bind(&Fs::host(), host.path(), Path::new("/opt")).unwrap();
     assert_eq!(covered.names_in(Path::new("/opt")), ["file"]);
 }
+
+#[test]
+fn the_folders_that_binds_make_are_told_apart() {
+    let empty = tempfile::tempdir().unwrap();
+    let bind = |fs: Fs, at: &str| fs.bind(&Fs::host(), empty.path(), Path::new(at)).unwrap();
+    let bound = ["/a/x", "/b/x"].into_iter().fold(Fs::rooted(empty.path()).unwrap(), bind);
+    let [a, b] = ["/a", "/b"].map(|path| bound.metadata(Path::new(path)).unwrap().id);
+    assert_ne!(a, b);
+}
+
+#[test]
+fn files_that_do_not_know_their_length_are_read_whole() {
+    for path in ["/proc/sys/kernel/pid_max", "/proc/filesystems", "/sys/devices/system/cpu/online"] {
+        assert_eq!(Fs::host().read_text(Path::new(path)).unwrap(), fs::read_to_string(path).unwrap());
+    }
+}

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use hpcdoctor_check::{Scene, check_program};
-use hpcdoctor_elf::{Launch, Loaded, Process, Slot, Via};
+use hpcdoctor_elf::{Loaded, Process, Slot, Via};
 use hpcdoctor_model::{Evidence, Finding, Fix, Layer, Report};
 
 /// Stands for any program that has no search path of its own.
@@ -47,8 +47,7 @@ impl Library {
 
     /// What `dlopen(name)` would give this library.
     pub fn opens(&self, scene: &Scene, name: &str) -> Option<Self> {
-        let launch = Launch { program: &self.process.program().path, env: &scene.env, cwd: &scene.cwd, patched: None };
-        let process = scene.loader.open_in(self.process.clone(), launch, self.index, name);
+        let process = scene.loader.open_in(self.process.clone(), self.index, name);
         Some(Self { index: process.answering_to(name)?, process })
     }
 

@@ -9,7 +9,7 @@ use hpcdoctor_model::{Evidence, Fact, Facts, Finding, Severity};
 use crate::Scene;
 
 const OPENMP_RUNTIMES: [&str; 5] = ["libgomp", "libomp", "libiomp5", "libcraymp", "libnvomp"];
-const CRAY_MPI_COMPILERS: [&str; 6] = ["cray", "gnu", "amd", "aocc", "nvidia", "intel"];
+pub(crate) const CRAY_MPI_COMPILERS: [&str; 6] = ["cray", "gnu", "amd", "aocc", "nvidia", "intel"];
 const OPEN_MPI: &str = "Open MPI";
 const ROCM_RUNTIMES: [&str; 2] = ["libamdhip64", "libhsa-runtime64"];
 
@@ -28,10 +28,22 @@ pub(super) fn findings(scene: &Scene, process: &Process) -> Vec<Finding> {
     }
     by_stem.retain(|name, versions| {
         let is_told = |(_, told): &(_, Vec<&Loaded>)| told.iter().any(|loaded| stem(loaded) == *name);
-        versions.iter().any(|other| other.soname() != versions[0].soname()) && !groups.iter().any(is_told)
+        let differs = |other: &&Loaded| other.soname() != versions[0].soname() && !are_kept_apart(versions[0], other);
+        versions.iter().any(differs) && !groups.iter().any(is_told)
     });
     groups.extend(by_stem.into_values().map(|versions| ("loader/duplicate-library", versions)));
     groups.into_iter().map(|(rule, libraries)| finding(scene, process, rule, &libraries)).collect()
+}
+
+/// Symbol versions of their own send each caller to the one that it was linked with, as for OpenSSL 1.1 and 3.
+fn are_kept_apart(one: &Loaded, other: &Loaded) -> bool {
+    // Every library may have the linker's own symbols, such as `_end`.
+    let is_taken_by = |library: &Loaded, from: &Loaded| {
+        from.elf.exports().any(|symbol| symbol.version.is_some() && library.elf.satisfies(&symbol))
+    };
+    let is_versioned =
+        |library: &Loaded| library.elf.knows_symbols() && library.elf.versions_defined().next().is_some();
+    is_versioned(one) && is_versioned(other) && !is_taken_by(one, other) && !is_taken_by(other, one)
 }
 
 fn finding(scene: &Scene, process: &Process, rule: &str, libraries: &[&Loaded]) -> Finding {

@@ -1,6 +1,9 @@
 //! Libraries and interpreters that are not found, or cannot be loaded.
 
-use hpcdoctor_elf::{Process, Unmet, Via};
+use std::path::{Path, PathBuf};
+
+use foldhash::HashMap;
+use hpcdoctor_elf::{IgnoredPreload, Loaded, Process, Start, Unloadable, Unmet, Via};
 use hpcdoctor_model::text::{counted, listing};
 use hpcdoctor_model::{Evidence, Facts, Finding, Severity};
 
@@ -9,6 +12,8 @@ use crate::Scene;
 
 /// They come with the GPU's driver, so a login node rightly lacks them.
 const DRIVER_LIBRARIES: [&str; 2] = ["libcuda.so.1", "libnvidia-ml.so.1"];
+/// Stands for every program that has no search path of its own.
+const PLAIN_PROGRAM: &str = "/bin/sh";
 
 pub(super) fn faults<'a>(scene: &Scene, process: &'a Process) -> Vec<Fault<'a>> {
     let program = process.program();
@@ -26,27 +31,34 @@ pub(super) fn faults<'a>(scene: &Scene, process: &'a Process) -> Vec<Fault<'a>> 
         ];
     }
     let mut faults: Vec<Fault> = Vec::new();
+    let mut positions: HashMap<&str, usize> = HashMap::default();
     for unmet in &process.unmet {
-        match faults.iter_mut().find(|fault| fault.names[0] == unmet.name) {
+        let position = *positions.entry(&unmet.name).or_insert(faults.len());
+        match faults.get_mut(position) {
             Some(known) => known.finding.evidence.push(needed_by(process, unmet)),
             None => faults.push(unmet_library(scene, process, unmet)),
         }
     }
-    for preload in &process.ignored_preloads {
-        let finding = scene.catalog.finding("loader/preload-ignored", &Facts::default().with("library", &preload.name));
-        let reasons = preload
-            .obstacle
-            .iter()
-            .chain(&preload.passed)
-            .map(|(path, fault)| Evidence::about(path, format!("{} {fault}", path.display())));
-        let setting = scene.env.get("LD_PRELOAD").filter(|list| list.contains(&preload.name));
-        let source = setting.map_or_else(|| "/etc/ld.so.preload names it".into(), |list| format!("LD_PRELOAD={list}"));
-        faults.push(Fault {
-            names: vec![preload.name.clone()],
-            ..finding.citing(reasons).citing([Evidence::statement(source)]).into()
-        });
-    }
+    let preload = |it: &IgnoredPreload| Fault { names: vec![it.name.clone()], ..ignored_preload(scene, it).into() };
+    faults.extend(process.ignored_preloads.iter().map(preload));
     faults
+}
+
+/// What the loader would say of `LD_PRELOAD` at the start of every command.
+pub(crate) fn ignored_preloads(scene: &Scene) -> Vec<Finding> {
+    let can_tell = scene.env.list("LD_PRELOAD").next().is_some() && scene.elsewhere.is_none() && !scene.is_partial;
+    let process = can_tell.then(|| scene.load(Path::new(PLAIN_PROGRAM)).ok()).flatten();
+    let ignored = process.iter().filter(|it| it.uses_glibc()).flat_map(|it| &it.ignored_preloads);
+    ignored.filter(|_| super::doubt(scene).is_none()).map(|preload| ignored_preload(scene, preload)).collect()
+}
+
+fn ignored_preload(scene: &Scene, preload: &IgnoredPreload) -> Finding {
+    let IgnoredPreload { name, source, unmet } = preload;
+    let reasons = unmet.obstacle.iter().chain(&unmet.passed);
+    let reasons = reasons.map(|(path, fault)| Evidence::about(path, format!("{} {fault}", path.display())));
+    let setting = scene.env.get(source).map_or_else(|| format!("{source} names it"), |list| format!("{source}={list}"));
+    let finding = scene.catalog.finding("loader/preload-ignored", &Facts::default().with("library", name));
+    finding.citing(reasons).citing([Evidence::statement(setting)])
 }
 
 fn unmet_library<'a>(scene: &Scene, process: &Process, unmet: &'a Unmet) -> Fault<'a> {
@@ -70,16 +82,11 @@ fn unmet_library<'a>(scene: &Scene, process: &Process, unmet: &'a Unmet) -> Faul
 
 fn missing(scene: &Scene, process: &Process, unmet: &Unmet, mut values: Facts) -> Finding {
     let mut evidence = vec![needed_by(process, unmet)];
-    evidence.extend(
-        unmet
-            .passed
-            .iter()
-            .map(|(path, fault)| Evidence::about(path, format!("passed over: {}, which {fault}", path.display()))),
-    );
+    evidence.extend(unmet.passed.iter().map(passed_over));
     if !unmet.name.contains('/') {
         evidence.push(searched(scene, process, unmet.requester));
     }
-    let has_it = |loaded: &&hpcdoctor_elf::Loaded| {
+    let has_it = |loaded: &&Loaded| {
         loaded.own_folders().any(|folder| scene.loader.library(&folder.join(&unmet.name), process).is_ok())
     };
     if let Some(owner) = process.objects.iter().filter(|loaded| loaded.elf.runpath.is_some()).find(has_it) {
@@ -88,23 +95,30 @@ fn missing(scene: &Scene, process: &Process, unmet: &Unmet, mut values: Facts) -
     if let Some(other) = other_major(scene, process, unmet) {
         values.set("other_major", other);
     }
+    if process.start == Start::Privileged {
+        values.set("privileged", process.program().path.display());
+    }
+    // The extension modules of a wheel lend their RPATH to the libraries that it bundles.
+    let is_bundled = process.program().path.parent().and_then(Path::extension).is_some_and(|end| end == "libs");
     let excuse = match () {
         _ if DRIVER_LIBRARIES.contains(&&*unmet.name) => Some("driver"),
         _ if has_rival_build(scene, process) => Some("rival_build"),
-        // The extension modules of a wheel lend their RPATH to the libraries that it bundles.
-        _ if process
-            .program()
-            .path
-            .parent()
-            .is_some_and(|folder| folder.extension().is_some_and(|end| end == "libs")) =>
-        {
-            Some("bundled")
-        }
+        _ if is_bundled => Some("bundled"),
         _ => None,
     };
     excuse.iter().for_each(|excuse| values.set("excuse", excuse));
     let finding = scene.catalog.finding("loader/missing-library", &values).citing(evidence);
     Finding { severity: if excuse.is_some() { Severity::Warning } else { finding.severity }, ..finding }
+}
+
+fn passed_over((path, fault): &(PathBuf, Unloadable)) -> Evidence {
+    Evidence::about(
+        path,
+        match fault.is_denied() {
+            true => format!("passed over: {}, as you may not open it or a folder above it", path.display()),
+            false => format!("passed over: {}, which {fault}", path.display()),
+        },
+    )
 }
 
 fn needed_by(process: &Process, unmet: &Unmet) -> Evidence {

@@ -13,9 +13,11 @@ mod symbols;
 use std::path::Path;
 
 pub use confirm::confirm_loader_failure;
+pub(crate) use duplicates::CRAY_MPI_COMPILERS;
 pub use duplicates::{mpi_family, mpi_family_of_soname};
-use hpcdoctor_elf::{Elf, Process, Symbol};
+use hpcdoctor_elf::{Elf, Process, Symbol, Via};
 use hpcdoctor_model::{Fact, Finding, Report};
+pub(crate) use libraries::ignored_preloads;
 pub use partial::is_partial_tree;
 pub(crate) use partial::lacks_only_runtimes;
 pub(crate) use remedies::add_remedies;
@@ -79,11 +81,8 @@ impl From<Finding> for Fault<'_> {
 
 /// What cannot be judged is noted in `report`.
 pub(crate) fn faults<'a>(scene: &Scene, process: &'a Process, report: &mut Report) -> Vec<Fault<'a>> {
-    if !process.uses_glibc() {
-        report.leave_unchecked(
-            "libraries and symbols",
-            "the program's loader is not glibc's, which is the one that is modelled",
-        );
+    if let Some(why) = beyond_the_model(scene, process) {
+        report.leave_unchecked("libraries and symbols", why);
         return Vec::new();
     }
     let mut faults =
@@ -92,7 +91,7 @@ pub(crate) fn faults<'a>(scene: &Scene, process: &'a Process, report: &mut Repor
     if !scene.is_partial && process.unmet.is_empty() && process.interpreter_fault.is_none() {
         faults.extend(symbols::faults(scene, process, report));
     }
-    if let Some(why) = doubt(scene).filter(|_| process.program().elf.is_dynamic) {
+    if let Some(why) = (!faults.is_empty()).then(|| doubt(scene)).flatten() {
         faults.iter().for_each(|fault| {
             report.leave_unchecked(format!("whether it holds there that {}", fault.finding.title), &why)
         });
@@ -102,14 +101,30 @@ pub(crate) fn faults<'a>(scene: &Scene, process: &'a Process, report: &mut Repor
     faults
 }
 
+fn beyond_the_model(scene: &Scene, process: &Process) -> Option<String> {
+    let elf = &process.program().elf;
+    let has_loader = process.objects.iter().any(|loaded| loaded.via == Via::Interpreter);
+    if !process.uses_glibc() {
+        return Some("the program's loader is not glibc's, which is the one that is modelled".into());
+    }
+    // A cross compiler's libraries, for one. A program that cannot start is a finding.
+    (!elf.is_started() && !has_loader && scene.fs.is_host()).then(|| {
+        format!(
+            "this machine has no loader for {} libraries; pass the --root or --snapshot of one that has",
+            elf.architecture
+        )
+    })
+}
+
 /// Why the search that we made may not be the one that the program will make.
 fn doubt(scene: &Scene) -> Option<String> {
     let unknown = ["LD_LIBRARY_PATH", "LD_PRELOAD"].into_iter().find_map(|name| match scene.env.fact(name) {
         Fact::Unknown(why) => Some(format!("{name} is not known: {why}")),
         _ => None,
     });
-    let lacks_folders =
-        || scene.env.list("LD_LIBRARY_PATH").any(|folder| !scene.loader.has_folder(&scene.absolute(folder)));
+    // What is closed to us may be open to them.
+    let is_hidden = |folder| scene.fs.read_dir(&scene.absolute(folder)).is_err();
+    let lacks_folders = || scene.env.list("LD_LIBRARY_PATH").any(is_hidden);
     unknown.or_else(|| scene.elsewhere.clone().filter(|_| lacks_folders()))
 }
 

@@ -4,12 +4,11 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
 use hpcdoctor_elf::Process;
-use hpcdoctor_fs::Kind;
 
 use super::is_system_file;
 use crate::Scene;
 
-const UNDER_A_PREFIX: [&str; 5] = ["", "lib", "lib64", "lib/llvm/lib", "llvm/lib"];
+const UNDER_A_PREFIX: [&str; 4] = ["lib", "lib64", "lib/llvm/lib", "llvm/lib"];
 const CRAY_DEFAULTS: [&str; 2] = ["/opt/cray/pe/lib64", "/opt/cray/pe/lib64/cce"];
 /// A program may lie in a home folder, which is not to be crawled.
 const MOST_SUBFOLDERS: usize = 150;
@@ -21,12 +20,13 @@ pub(super) fn places(scene: &Scene, process: &Process) -> Vec<PathBuf> {
     let own = || process.scope().map(|(_, loaded)| loaded).filter(|loaded| !is_system_file(process, &loaded.path));
     let program = scene.fs.canonicalize(&process.program().path).unwrap_or_default();
     let homes = own().map(|loaded| &loaded.path).chain([&program]).filter_map(|path| path.parent());
-    for home in homes {
-        places.extend(under_prefix(home));
+    let mut seen = HashSet::default();
+    for home in homes.filter(|home| seen.insert(*home)) {
+        places.extend(under_prefix(scene, home));
         places.extend(home.parent().iter().flat_map(|prefix| ["lib", "lib64"].map(|name| prefix.join(name))));
     }
     places.extend(own().flat_map(|loaded| loaded.own_folders()).map(PathBuf::from));
-    places.extend(named_prefixes(scene).iter().flat_map(|prefix| under_prefix(prefix)));
+    places.extend(named_prefixes(scene).iter().flat_map(|prefix| under_prefix(scene, prefix)));
     places.extend(CRAY_DEFAULTS.map(PathBuf::from));
     places.extend(program.parent().map(|home| subfolders(scene, home, 2)).unwrap_or_default());
 
@@ -36,8 +36,10 @@ pub(super) fn places(scene: &Scene, process: &Process) -> Vec<PathBuf> {
     places
 }
 
-fn under_prefix(prefix: &Path) -> impl Iterator<Item = PathBuf> {
-    UNDER_A_PREFIX.iter().map(move |name| prefix.join(name).components().collect())
+fn under_prefix(scene: &Scene, prefix: &Path) -> Vec<PathBuf> {
+    let may_be_there = |name: &&str| name.split('/').next().is_some_and(|top| scene.loader.may_hold(prefix, top));
+    let folders = UNDER_A_PREFIX.into_iter().filter(may_be_there).map(|name| prefix.join(name));
+    [prefix.into()].into_iter().chain(folders).map(|path: PathBuf| path.components().collect()).collect()
 }
 
 /// Every folder that a variable names, as in `ROCM_PATH`, `PATH` or `-L/opt/xpmem/lib64`, taken as an install prefix.
@@ -62,14 +64,7 @@ fn named_prefixes(scene: &Scene) -> Vec<PathBuf> {
 pub(super) fn subfolders(scene: &Scene, top: &Path, depth: usize) -> Vec<PathBuf> {
     let (mut found, mut level) = (Vec::new(), vec![top.to_path_buf()]);
     for _ in 0..depth {
-        let children = level.iter().flat_map(|folder| {
-            let entries = scene.fs.read_dir(folder).unwrap_or_default().into_iter();
-            let visible =
-                entries.filter(|entry| entry.kind == Kind::Folder && !entry.name.as_encoded_bytes().starts_with(b"."));
-            let mut paths: Vec<PathBuf> = visible.map(|entry| folder.join(entry.name)).collect();
-            paths.sort();
-            paths
-        });
+        let children = level.iter().flat_map(|folder| scene.loader.subfolders(folder));
         level = children.take(MOST_SUBFOLDERS - found.len()).collect();
         found.extend(level.iter().cloned());
     }

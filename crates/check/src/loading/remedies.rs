@@ -5,19 +5,22 @@ use std::path::{Path, PathBuf};
 use hpcdoctor_elf::{Process, Via};
 use hpcdoctor_model::text::{command_line, listing, quote};
 use hpcdoctor_model::{EnvChange, Evidence, Finding, Fix, Report};
+use rustix::fs::{Access, access};
 
 use super::places::places;
 use super::{Fault, Lack, is_system_file};
 use crate::Scene;
 use crate::program::Examination;
+use crate::stack::changes_between;
 
 const MOST_CANDIDATES: usize = 8;
 /// How many more libraries one fix may have to find, for those that the first one needs.
 const MOST_STEPS: usize = 8;
-const MOST_TRIALS: usize = 64;
+const MOST_TRIALS: usize = 32;
 const PATH: &str = "LD_LIBRARY_PATH";
 
 /// A library that has what is lacking.
+#[derive(Clone)]
 struct Candidate {
     path: PathBuf,
     /// The name that is asked for, and by which object.
@@ -33,24 +36,26 @@ struct Candidate {
 struct Plan {
     changes: Vec<EnvChange>,
     steps: Vec<String>,
-    libraries: Vec<PathBuf>,
+    /// The first is for the fault itself, and the rest for what that uncovers.
+    libraries: Vec<Candidate>,
 }
 
 pub(crate) fn add_remedies(examination: &Examination, fault: &Fault, finding: &mut Finding) {
     let Some(lack) = &fault.lack else { return };
     let mut fixes: Vec<Fix> = from_module(examination, fault, lack).into_iter().collect();
-    let mut trials = MOST_TRIALS;
+    let search = |must_cure_all| {
+        let mut search =
+            Search { original: examination, fault: &fault.finding, must_cure_all, trials_left: MOST_TRIALS };
+        search.extend(examination, fault, &Plan::default())
+    };
     // A fix after which the program starts beats one that leaves its other faults as they are.
-    let mut search =
-        |must_cure_all| find_plan(examination, examination, fault, &Plan::default(), must_cure_all, &mut trials);
-    if let Some((plan, candidate)) = search(true).or_else(|| search(false)) {
-        if finding.evidence.iter().all(|evidence| evidence.path.as_deref() != candidate.path.to_str()) {
-            finding
-                .evidence
-                .push(Evidence::about(&candidate.path, format!("would serve: {}", candidate.path.display())));
+    if let Some(plan) = search(true).or_else(|| search(false)) {
+        let path = &plan.libraries[0].path;
+        if finding.evidence.iter().all(|evidence| evidence.path.as_deref() != path.to_str()) {
+            finding.evidence.push(Evidence::about(path, format!("would serve: {}", path.display())));
         }
         fixes.push(Fix::environment(listing(&plan.steps, MOST_STEPS), merged(plan.changes.clone())).checked());
-        fixes.extend(lasting(examination, fault, &candidate, &plan));
+        fixes.extend(lasting(examination, fault, &plan));
     }
     // The rule's own advice is for when nothing better is known.
     if !fixes.is_empty() {
@@ -137,49 +142,51 @@ fn without(
     Some((format!("take {entry} out of {name}"), change))
 }
 
-/// Extends `so_far`, which led from `original` to `now`, until `fault` and what it uncovers are gone.
-fn find_plan(
-    original: &Examination,
-    now: &Examination,
-    fault: &Fault,
-    so_far: &Plan,
+/// A depth-first search for a plan.
+struct Search<'a> {
+    original: &'a Examination<'a>,
+    fault: &'a Finding,
+    /// Whether the plan must also supply all else that the program lacks.
     must_cure_all: bool,
-    trials: &mut usize,
-) -> Option<(Plan, Candidate)> {
-    for candidate in candidates(now.scene, now.process, fault.lack.as_ref()?) {
-        for (step, change) in ways(now.scene, now.process, &candidate) {
-            // Each of the two searches gets half of the trials.
-            *trials = trials.checked_sub(1).filter(|left| !must_cure_all || *left >= MOST_TRIALS / 2)?;
-            let scene = now.scene.changed(std::slice::from_ref(&change));
-            let Ok(process) = now.target.load(&scene) else { continue };
-            let after = Examination::of(&scene, now.target, &process);
-            if after.faults.iter().any(|left| left.cause == fault.cause)
-                || process.ignored_preloads.len() > now.process.ignored_preloads.len()
-            {
-                continue;
-            }
-            let mut plan = so_far.clone();
-            plan.changes.push(change);
-            plan.steps.push(step);
-            plan.libraries.push(candidate.path.clone());
-            let is_old = |left: &Fault| original.faults.iter().any(|old| old.cause == left.cause);
-            let is_in_the_way =
-                |left: &&Fault| left.finding.is_error() && (!is_old(left) || (must_cure_all && left.lack.is_some()));
-            let finished = match after.faults.iter().find(is_in_the_way) {
-                None => Some(plan),
-                Some(next) if plan.changes.len() < MOST_STEPS => {
-                    find_plan(original, &after, next, &plan, must_cure_all, trials).map(|(plan, _)| plan)
+    trials_left: usize,
+}
+
+impl Search<'_> {
+    /// Extends `so_far`, which led to `now`, until `next` and what it uncovers are gone.
+    fn extend(&mut self, now: &Examination, next: &Fault, so_far: &Plan) -> Option<Plan> {
+        for candidate in candidates(now.scene, now.process, next.lack.as_ref()?) {
+            for (step, change) in ways(now.scene, now.process, &candidate) {
+                self.trials_left = self.trials_left.checked_sub(1)?;
+                let scene = now.scene.changed(std::slice::from_ref(&change));
+                let Ok(process) = now.target.load(&scene) else { continue };
+                let after = Examination::of(&scene, now.target, &process);
+                if after.faults.iter().any(|left| left.cause == next.cause)
+                    || process.ignored_preloads.len() > now.process.ignored_preloads.len()
+                {
+                    continue;
                 }
-                Some(_) => None,
-            };
-            if let Some(plan) = finished.filter(|plan| {
-                so_far.changes.is_empty() <= original.is_cured(&fault.finding, &original.scene.changed(&plan.changes))
-            }) {
-                return Some((plan, candidate));
+                let mut plan = so_far.clone();
+                plan.changes.push(change);
+                plan.steps.push(step);
+                plan.libraries.push(candidate.clone());
+                if let Some(plan) = self.finish(&after, plan) {
+                    return Some(plan);
+                }
             }
         }
+        None
     }
-    None
+
+    fn finish(&mut self, now: &Examination, plan: Plan) -> Option<Plan> {
+        let is_old = |left: &Fault| self.original.faults.iter().any(|old| old.cause == left.cause);
+        let is_in_the_way =
+            |left: &&Fault| left.finding.is_error() && ((self.must_cure_all && left.lack.is_some()) || !is_old(left));
+        match now.faults.iter().find(is_in_the_way) {
+            None => self.original.report.is_cured_in(&now.report, self.fault).then_some(plan),
+            Some(next) if plan.changes.len() < MOST_STEPS => self.extend(now, next, &plan),
+            Some(_) => None,
+        }
+    }
 }
 
 /// Joins successive additions to one variable, so that the command stays short.
@@ -210,25 +217,26 @@ fn from_module(examination: &Examination, fault: &Fault, lack: &Lack) -> Option<
         .filter(|supplier| scene.loader.library(&supplier.file, process).is_ok_and(|elf| lack.is_met_by(&elf)));
     serving.take(3).find_map(|supplier| {
         let loaded = scene.with_env(scene.modules.after_loading(&scene.env, &supplier.modules)?);
-        let load = Fix::command(
-            format!("load the module that has {name}"),
-            format!("module load {}", command_line(&supplier.modules)),
-        );
+        let command = format!("module load {}", command_line(&supplier.modules));
+        let mut load = Fix::command(format!("load the module that has {name}"), &command);
+        load.changes = changes_between(&scene.env, &loaded.env);
         if examination.is_cured(&fault.finding, &loaded) {
             return Some(load.checked());
         }
         // Cray's modules extend only CRAY_LD_LIBRARY_PATH.
         let change = EnvChange::prepend(PATH, folder_of(&supplier.file));
-        let command = Some(format!("{}; {}", load.command.as_ref()?, change.command()));
-        examination.is_cured(&fault.finding, &loaded.changed(&[change])).then(|| Fix { command, ..load }.checked())
+        load.command = Some(format!("{command}; {}", change.command()));
+        load.changes.push(change);
+        examination.is_cured(&fault.finding, &scene.changed(&load.changes)).then(|| load.checked())
     })
 }
 
 /// An RPATH, which outranks `LD_LIBRARY_PATH` and so holds under any launcher.
-fn lasting(examination: &Examination, fault: &Fault, candidate: &Candidate, plan: &Plan) -> Vec<Fix> {
-    let (scene, process) = (examination.scene, examination.process);
+fn lasting(examination: &Examination, fault: &Fault, plan: &Plan) -> Vec<Fix> {
+    let (scene, process, candidate) = (examination.scene, examination.process, &plan.libraries[0]);
+    let paths = plan.libraries.iter().rev().map(|library| &library.path);
     let mut folders: Vec<String> =
-        plan.libraries.iter().rev().filter(|path| !is_system_file(process, path)).map(|path| folder_of(path)).collect();
+        paths.filter(|path| !is_system_file(process, path)).map(|path| folder_of(path)).collect();
     folders.dedup();
     if folders.is_empty() || candidate.name.contains('/') {
         return Vec::new();
@@ -242,9 +250,10 @@ fn lasting(examination: &Examination, fault: &Fault, candidate: &Candidate, plan
     let Some((owner, rpath)) = patched else { return Vec::new() };
     let command = command_line(["patchelf", "--force-rpath", "--set-rpath", &rpath, &owner.path.to_string_lossy()]);
     let flags = format!("-Wl,--disable-new-dtags,-rpath,{}", folders.join(":"));
+    let may_write = scene.fs.host_path(&owner.path).is_some_and(|path| access(path, Access::WRITE_OK).is_ok());
     vec![
         Fix {
-            verified: scene.which("patchelf").is_some(),
+            verified: may_write && scene.which("patchelf").is_some(),
             ..Fix::command(format!("for good, give {} an RPATH", owner.file_name()), command)
         },
         Fix::advice(format!("or relink {} with {}", owner.file_name(), quote(&flags))),

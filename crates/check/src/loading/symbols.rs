@@ -15,13 +15,13 @@ use crate::Scene;
 const MOST_NEAR_MISS_SEARCHES: usize = 3;
 
 pub(super) fn faults<'a>(scene: &Scene, process: &'a Process, report: &mut Report) -> Vec<Fault<'a>> {
-    let unmet_versions = process.unmet_versions();
+    let mut unmet_versions = process.unmet_versions();
     let mut unbound = process.unbound();
-    let is_refused = |missing: &Unbound| {
-        unmet_versions
-            .iter()
-            .any(|unmet| unmet.fault == VersionFault::Missing && Some(unmet.version) == missing.symbol.version)
-    };
+    unmet_versions.retain(|unmet| unmet.fault != VersionFault::MissingWeak);
+    let refused = unmet_versions.iter().filter(|unmet| unmet.fault == VersionFault::Missing);
+    let refused = HashSet::from_iter(refused.map(|unmet| (unmet.object, unmet.version.name)));
+    let is_refused =
+        |missing: &Unbound| missing.symbol.version.is_some_and(|it| refused.contains(&(missing.object, it.name)));
     unbound.retain(|missing| !is_refused(missing));
     let outlined = Vec::from_iter(process.scope().filter(|(_, loaded)| !loaded.elf.knows_symbols()));
     if !unbound.is_empty() && !outlined.is_empty() {
@@ -34,9 +34,8 @@ pub(super) fn faults<'a>(scene: &Scene, process: &'a Process, report: &mut Repor
     unbound.retain(|missing| seen.insert((missing.object, missing.symbol.name)));
 
     let shadows = Shadows::new(scene, process);
-    let by_library = group(unmet_versions, |unmet| (unmet.library, unmet.fault as u8));
-    let mut faults: Vec<Fault> =
-        by_library.filter_map(|(_, unmet)| version_fault(scene, process, &shadows, unmet)).collect();
+    let by_library = group(unmet_versions, |unmet| unmet.library);
+    let mut faults: Vec<Fault> = by_library.map(|(_, unmet)| version_fault(scene, process, &shadows, unmet)).collect();
     for (shadow, missing) in group(unbound, |missing| shadows.explaining(&Lack::Symbol(missing.symbol))) {
         match shadow {
             Some(shadow) => {
@@ -59,13 +58,13 @@ fn group<T, K: Ord>(items: Vec<T>, key: impl Fn(&T) -> K) -> impl Iterator<Item 
     groups.into_iter()
 }
 
-/// `unmet` are all of one library, and of one kind.
+/// `unmet` are all of one library.
 fn version_fault<'a>(
     scene: &Scene,
     process: &Process,
     shadows: &Shadows,
     mut unmet: Vec<UnmetVersion<'a>>,
-) -> Option<Fault<'a>> {
+) -> Fault<'a> {
     // The newest comes first, since whatever has it has the others.
     let number = |name: &[u8]| Version::parse(text(name).rsplit('_').next()?);
     unmet.sort_by_cached_key(|unmet| {
@@ -75,25 +74,17 @@ fn version_fault<'a>(
     let mut names: Vec<String> = unmet.iter().map(|unmet| text(unmet.version.name)).collect();
     names.dedup();
     let lack = Lack::Version { library: newest.library, version: newest.version.name };
-    let rule = match newest.fault {
-        VersionFault::MissingWeak => return None,
-        VersionFault::Missing => match shadows.explaining(&lack) {
-            Some(shadow) => return Some(shadows.fault(shadow, [newest.object], ("version", names), lack)),
-            None => "loader/missing-version",
-        },
-        VersionFault::Unversioned | VersionFault::Unindexed => "loader/unversioned-library",
-    };
+    let is_versioned = newest.fault == VersionFault::Missing;
+    if is_versioned && let Some(shadow) = shadows.explaining(&lack) {
+        return shadows.fault(shadow, [newest.object], ("version", names), lack);
+    }
+    let rule = if is_versioned { "loader/missing-version" } else { "loader/unversioned-library" };
     let user = &process.objects[newest.object];
     let mut values = Facts::default()
         .with("library", library.path.display())
         .with("version", &names[0])
         .with("object", user.path.display());
-    let is_fatal = newest.fault == VersionFault::Unindexed
-        && unmet.iter().any(|unmet| {
-            let mut wanted =
-                process.objects[unmet.object].elf.imports().filter(|symbol| symbol.version == Some(unmet.version));
-            wanted.any(|symbol| process.supplier_of(&symbol) == Some(unmet.library))
-        });
+    let is_fatal = unmet.iter().any(|unmet| unmet.fault == VersionFault::Unindexed);
     if is_fatal {
         values.set("aborts", true);
     }
@@ -111,7 +102,7 @@ fn version_fault<'a>(
     let finding = scene.catalog.finding(rule, &values).citing([needed, Evidence::about(&library.path, loaded)]);
     let finding = Finding { severity: if is_fatal { Severity::Error } else { finding.severity }, ..finding };
     names.push(library.path.display().to_string());
-    Some(Fault::new(finding, &library.path.to_string_lossy(), names, lack))
+    Fault::new(finding, &library.path.to_string_lossy(), names, lack)
 }
 
 /// `missing` are all of one object, those that cannot wait first.

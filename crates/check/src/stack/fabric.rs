@@ -6,7 +6,7 @@ use hpcdoctor_elf::{Elf, Loaded};
 use hpcdoctor_model::text::command_line;
 use hpcdoctor_model::{Evidence, Fact, Finding, Fix, Report, Severity};
 
-use super::fixes::{follow_module_command, put_first};
+use super::fixes::put_first;
 use super::program::Program;
 use super::survey::Survey;
 
@@ -83,12 +83,13 @@ fn has_cxi(survey: &Survey, path: &Path, elf: &Elf) -> bool {
     let beside = fs.canonicalize(path).map(|real| real.with_file_name("libfabric"));
     let mut folders =
         survey.scene.env.list("FI_PROVIDER_PATH").map(|folder| survey.scene.absolute(folder)).chain(beside);
+    let names_libcxi = || {
+        fs.read(path, MOST_LIBFABRIC_BYTES).map_or(true, |bytes| memchr::memmem::find(&bytes, b"libcxi.so").is_some())
+    };
     elf.needed.iter().any(|name| name.starts_with("libcxi."))
         || (elf.is_outline() && elf.needed.is_empty())
         || folders.any(|folder| fs.exists(&folder.join("libcxi-fi.so")))
-        || fs
-            .read(path, MOST_LIBFABRIC_BYTES)
-            .map_or(true, |bytes| memchr::memmem::find(&bytes, b"libcxi.so").is_some())
+        || survey.scene.inspections.names_libcxi.get(&elf.metadata, names_libcxi)
 }
 
 /// GASNet fixes some of the provider's properties when it is configured.
@@ -129,9 +130,8 @@ fn without_plugin(survey: &Survey, program: &Program, ccl: &Loaded) -> Option<Fi
     let of_site = || Some(vec![scene.machine.site()?.ccl_plugin.clone()?]);
     let supplier = scene.modules.library_suppliers(&scene.env, &names[0]).into_iter().next();
     if let Some(modules) = supplier.map(|supplier| supplier.modules).or_else(of_site) {
-        let mut fix = Fix::command("load the plugin's module", format!("module load {}", command_line(modules)));
-        follow_module_command(scene, &mut fix);
-        finding.fixes = vec![fix];
+        let command = format!("module load {}", command_line(modules));
+        finding.fixes = vec![Fix::command("load the plugin's module", command)];
     }
     Some(if is_required { Finding { severity: Severity::Error, ..finding } } else { finding })
 }

@@ -23,9 +23,11 @@ use std::path::Path;
 
 use hpcdoctor_elf::Process;
 use hpcdoctor_inspect::{Depth, inspect};
-use hpcdoctor_model::{Fact, Facts, Finding, Report, Severity};
+use hpcdoctor_model::{Fact, Facts, Report};
 
 use crate::Scene;
+pub(crate) use fixes::changes_between;
+pub use fixes::with_fixes_tried;
 pub use pairings::check_versions;
 pub use program::Inspections;
 use program::Program;
@@ -51,30 +53,9 @@ pub fn facts(scene: &Scene) -> Facts {
 pub fn check_environment(scene: &Scene) -> Report {
     let survey = Survey::of(scene, None);
     let before = judge(&survey);
-    let with_fixes_tried = |fault: &Finding| {
-        let mut finding = fault.clone();
-        for fix in &mut finding.fixes {
-            fixes::prefer_installed(&survey, &before, fault, fix);
-            // The module tool takes longer than all the rest, which a note is not worth.
-            if fault.severity != Severity::Note {
-                fixes::follow_module_command(scene, fix);
-            }
-            if !fix.changes.is_empty() {
-                let after = judge_environment(&scene.changed(&fix.changes));
-                fix.verified = before.is_cured_in(&after, fault) && !brings_back(&before, &after, fault);
-            }
-        }
-        finding.fixes.sort_by_key(|fix| !fix.verified);
-        finding
-    };
-    let findings = before.findings.iter().map(with_fixes_tried).collect();
+    let tried = |fault| with_fixes_tried(scene, None, &before, fault, |scene| Some(judge_environment(scene)));
+    let findings = before.findings.iter().map(tried).collect();
     Report { findings, tables: vec![overview::table(&survey)], ..before }
-}
-
-/// Whether the same rule fires anew on other values, as when one wrong ROCm gives way to another.
-fn brings_back(before: &Report, after: &Report, fault: &Finding) -> bool {
-    let is_old = |finding: &Finding| before.findings.iter().any(|old| old.same_fault(finding));
-    after.findings.iter().any(|finding| finding.rule == fault.rule && !is_old(finding))
 }
 
 /// The findings alone, with no table and no fix tried: quick enough to call on thousands of candidates.
@@ -86,7 +67,7 @@ pub fn judge_environment(scene: &Scene) -> Report {
 pub fn check_process(scene: &Scene, process: &Process) -> Report {
     let program = Program::of(scene, process);
     let mut report = code::check(scene, &program.inspections());
-    let is_systems = |path: &std::path::Path| ["/lib", "/lib64", "/usr"].iter().any(|top| path.starts_with(top));
+    let is_systems = |path: &Path| ["/lib", "/lib64", "/usr"].iter().any(|top| path.starts_with(top));
     if process.objects.iter().any(|loaded| loaded.elf.is_outline() && !is_systems(&loaded.path)) {
         let why = "a snapshot does not hold them; check on the node itself";
         report.leave_unchecked("the GPU code and build options of files that only the recorded node has", why);
@@ -117,6 +98,9 @@ fn judge(survey: &Survey) -> Report {
     report.absorb(Report { unchecked: std::mem::take(&mut of_rules.unchecked), ..Report::default() });
     CHECKS.iter().for_each(|check| check(survey, &mut report));
     report.absorb(of_rules);
+    if survey.program.is_none() {
+        report.findings.extend(crate::loading::ignored_preloads(survey.scene));
+    }
     // One of them stands for all: a snapshot knows these, though not every other variable.
     if let Fact::Unknown(why) = survey.scene.env.fact("MPICH_ENV_DISPLAY") {
         report.leave_unchecked("the variables of MPI, libfabric, ROCm, OpenMP and NCCL", why);

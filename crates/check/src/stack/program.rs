@@ -1,15 +1,16 @@
 //! A process with what its files were built with, and the facts that this adds to a survey.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::Arc;
 
-use foldhash::HashMap;
-use hpcdoctor_elf::{Elf, Launch, Loaded, Process, Slot};
+use hpcdoctor_elf::{Elf, Loaded, Memo, Process, Slot};
+use hpcdoctor_fs::Metadata;
 use hpcdoctor_inspect::{Compiler, Depth, Format, Inspection, Provenance, inspect};
 use hpcdoctor_model::{Evidence, Fact};
 use hpcdoctor_stack::{Install, Route, cuda_of, rocm_of, version_in_path};
 
 use super::survey::Survey;
+use crate::loading::CRAY_MPI_COMPILERS;
 use crate::{Scene, mpi_family};
 
 pub(super) const GTL: &str = "libmpi_gtl_";
@@ -20,6 +21,8 @@ const STACK_LIBRARIES: [&str; 22] = [
     "amd", "cray", "cublas", "cud", "cufft", "cusolver", "cusparse", "fabric", "gasnet", "gomp", "hip", "hsa", "iomp",
     "mpi", "nccl", "nv", "omp", "pmi", "rccl", "realm", "roc", "sci_",
 ];
+/// SuiteSparse's, a database's, storage's and arithmetic's, which only start like them.
+const LOOKALIKES: [&str; 5] = ["amd.", "rocksdb", "nvme", "nvpair", "mpir"];
 const DISTRIBUTION_FOLDERS: [&str; 5] = ["/lib", "/usr/lib", "/usr/bin/", "/usr/sbin/", "/bin/"];
 
 pub(super) struct Program<'a> {
@@ -96,10 +99,8 @@ impl<'a> Program<'a> {
 
     /// What `dlopen(name)` by `caller` would open.
     pub fn would_open(&self, caller: &Loaded, name: &str) -> Option<PathBuf> {
-        let Scene { env, cwd, loader, .. } = self.scene;
-        let launch = Launch { program: &self.process.program().path, env, cwd, patched: None };
         let caller = self.process.objects.iter().position(|loaded| std::ptr::eq(loaded, caller))?;
-        let after = loader.open_in(self.process.clone(), launch, caller, name);
+        let after = self.scene.loader.open_in(self.process.clone(), caller, name);
         Some(after.objects[after.answering_to(name)?].path.clone())
     }
 
@@ -149,29 +150,26 @@ impl<'a> Program<'a> {
 /// The `gnu` of `libmpi_gnu_123.so.12` or `libmpifort_gnu_123.so.12`.
 pub(super) fn cray_compiler_of(soname: &str) -> Option<&'static str> {
     let suffix = soname.strip_prefix("libmpi_").or_else(|| soname.strip_prefix("libmpifort_"))?;
-    ["cray", "gnu", "amd", "aocc", "nvidia", "intel"].into_iter().find(|name| suffix.starts_with(name))
+    CRAY_MPI_COMPILERS.into_iter().find(|name| suffix.starts_with(name))
 }
 
 fn is_of_stack(soname: &str) -> bool {
-    soname.strip_prefix("lib").is_some_and(|rest| STACK_LIBRARIES.iter().any(|start| rest.starts_with(start)))
+    let is_among =
+        |starts: &[&str]| soname.strip_prefix("lib").is_some_and(|rest| starts.iter().any(|it| rest.starts_with(it)));
+    is_among(&STACK_LIBRARIES) && !is_among(&LOOKALIKES)
 }
 
 /// Each file is inspected once, however many programs load it and however many fixes are tried.
 #[derive(Default)]
-pub struct Inspections(Mutex<HashMap<(usize, bool), Inspected>>);
+pub struct Inspections {
+    quick: Memo<Metadata, Option<Arc<Inspection>>>,
+    full: Memo<Metadata, Option<Arc<Inspection>>>,
+    pub(super) names_libcxi: Memo<Metadata, bool>,
+}
 
-/// The `Weak` keeps another file from taking the address that is the key.
-type Inspected = (Weak<Elf>, Option<Arc<Inspection>>);
-
-pub(super) fn inspection(scene: &Scene, path: &Path, elf: &Arc<Elf>, depth: Depth) -> Option<Arc<Inspection>> {
-    let known = || scene.inspections.0.lock().expect("no holder panics");
-    let key = (Arc::as_ptr(elf).addr(), depth == Depth::Quick);
-    if let Some((_, found)) = known().get(&key) {
-        return found.clone();
-    }
-    let found = scene.fs.open(path).and_then(|file| inspect(&file, depth)).ok().map(Arc::new);
-    known().insert(key, (Arc::downgrade(elf), found.clone()));
-    found
+pub(super) fn inspection(scene: &Scene, path: &Path, elf: &Elf, depth: Depth) -> Option<Arc<Inspection>> {
+    let known = if depth == Depth::Quick { &scene.inspections.quick } else { &scene.inspections.full };
+    known.get(&elf.metadata, || scene.fs.open(path).and_then(|file| inspect(&file, depth)).ok().map(Arc::new))
 }
 
 impl Survey<'_> {

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use hpcdoctor_elf::Via;
+use hpcdoctor_model::text::command_line;
 use hpcdoctor_model::{Confidence, EnvChange, Evidence, Finding, Fix, Report, Severity, Version};
 use hpcdoctor_stack::versions::agree;
 use hpcdoctor_stack::{Install, Route, Software, rocm_of};
@@ -39,7 +40,7 @@ fn mixed(survey: &Survey) -> Option<Finding> {
             let name = module.split('/').next().unwrap_or_default();
             finding.fixes.push(Fix::command(
                 format!("load {name} of the same version"),
-                format!("module swap {module} {name}/{meant}"),
+                command_line(["module", "swap", module, &format!("{name}/{meant}")]),
             ));
         }
     }

@@ -57,7 +57,7 @@ fn rocm_of_tool(survey: &Survey, tool: &Path) -> Option<String> {
         banner_release(&commands.find_map(|path| scene.fs.read(&path, MOST_COMMAND_BYTES).ok())?)
     };
     let as_linked =
-        || inspection(scene, &real, &scene.loader.file(&real).ok()?, Depth::Quick)?.provenance.rocm.clone()?.version;
+        || inspection(scene, &real, &*scene.loader.file(&real).ok()?, Depth::Quick)?.provenance.rocm.clone()?.version;
     in_banner().or_else(|| rocm_of(&scene.fs, &real).version).or_else(as_linked)
 }
 

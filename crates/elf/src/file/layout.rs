@@ -1,7 +1,6 @@
 //! The ELF header, the program headers and the dynamic section, checked as `open_verify` checks them.
 
 use std::borrow::Cow;
-use std::io;
 use std::ops::Range;
 
 use hpcdoctor_fs::File;
@@ -10,12 +9,15 @@ use object::read::elf::{Dyn, FileHeader, NoteIterator, ProgramHeader};
 use object::{LittleEndian as LE, pod};
 
 use super::{Architecture, MAGIC, Unloadable};
+use crate::limits::MOST_NAME_BYTES;
 
 /// Holds the headers, the interpreter's name and the notes of nearly every file.
 const HEAD_BYTES: u64 = 2048;
 /// A real dynamic section has a few KB.
 const MOST_DYNAMIC_BYTES: u64 = 1 << 20;
 const MOST_CONSTANT_BYTES: u64 = 4 << 20;
+/// The smallest page of any modelled architecture.
+const PAGE_BYTES: u64 = 4096;
 
 pub(super) struct Layout {
     pub architecture: Architecture,
@@ -99,8 +101,8 @@ impl Layout {
                 // Files of debugging information keep the headers and drop the contents.
                 elf::PT_DYNAMIC if len == 0 => return Err(Unloadable::NoDynamicSection),
                 elf::PT_DYNAMIC => dynamic = Some((offset, len.min(MOST_DYNAMIC_BYTES))),
-                elf::PT_INTERP if len > 0 => {
-                    let name = bytes((offset, len.min(4096)))?;
+                elf::PT_INTERP if len > 0 && layout.interpreter.is_none() => {
+                    let name = bytes((offset, len.min(MOST_NAME_BYTES as u64)))?;
                     layout.interpreter =
                         Some(String::from_utf8_lossy(name.split(|byte| *byte == 0).next().unwrap_or_default()).into());
                 }
@@ -116,6 +118,10 @@ impl Layout {
         // The real loader maps such a file, and dies of SIGBUS on touching the missing part.
         if layout.segments.iter().any(|segment| !segment.bytes.is_empty() && segment.bytes.end > file.metadata.len) {
             return Err(Unloadable::Damaged("it is cut short"));
+        }
+        let is_misaligned = |segment: &Segment| segment.address % PAGE_BYTES != segment.bytes.start % PAGE_BYTES;
+        if layout.segments.iter().any(|segment| !segment.bytes.is_empty() && is_misaligned(segment)) {
+            return Err(Unloadable::Misaligned);
         }
         if let Some(range) = dynamic {
             let section = bytes(range)?;
@@ -143,10 +149,9 @@ impl Layout {
     }
 
     /// The last read-only segment, where linkers put string constants.
-    pub fn constant_data(&self, file: &File) -> io::Result<Vec<u8>> {
-        let bytes =
-            self.segments.iter().rfind(|segment| !segment.is_writable).map_or(0..0, |segment| segment.bytes.clone());
-        file.range(bytes.start, (bytes.end - bytes.start).min(MOST_CONSTANT_BYTES))
+    pub fn constants(&self) -> Range<u64> {
+        let last = self.segments.iter().rfind(|segment| !segment.is_writable && !segment.bytes.is_empty());
+        last.map_or(0..0, |Segment { bytes, .. }| bytes.start..bytes.end.min(bytes.start + MOST_CONSTANT_BYTES))
     }
 }
 

@@ -6,8 +6,10 @@ mod outline;
 mod relocations;
 mod symbols;
 mod tables;
+mod unloadable;
 mod versions;
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::{fmt, io};
@@ -21,7 +23,10 @@ pub use relocations::Reference;
 pub(crate) use symbols::Query;
 pub use symbols::Symbol;
 use symbols::Symbols;
+pub use unloadable::Unloadable;
 pub use versions::Version;
+
+use crate::limits::{MOST_LIST_BYTES, MOST_LIST_ENTRIES, MOST_NAME_BYTES, MOST_NEEDS, MOST_VERSIONS};
 
 pub const MAGIC: &[u8] = &elf::ELFMAG;
 
@@ -59,75 +64,13 @@ impl fmt::Display for Architecture {
     }
 }
 
-/// Why the loader cannot use a file.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Unloadable {
-    Unreadable(io::ErrorKind, String),
-    TooShort,
-    NotElf,
-    LinkerScript,
-    /// An object file or a core dump.
-    NotLinked,
-    /// A file of debugging information, or a static program in a library's place.
-    NoDynamicSection,
-    /// A program in a library's place.
-    Program,
-    /// Built for a machine whose loader we do not model, such as a GPU.
-    Foreign(Architecture),
-    Damaged(&'static str),
-}
-
-impl Unloadable {
-    pub fn is_absent(&self) -> bool {
-        matches!(self, Self::Unreadable(io::ErrorKind::NotFound, _))
-    }
-
-    /// In the words of glibc.
-    pub fn loader_message(&self) -> &'static str {
-        match self {
-            Self::Unreadable(..) => "cannot read file data",
-            Self::TooShort => "file too short",
-            Self::NotElf | Self::LinkerScript | Self::Damaged(_) => "invalid ELF header",
-            Self::NotLinked => "only ET_DYN and ET_EXEC can be loaded",
-            Self::NoDynamicSection => "object file has no dynamic section",
-            Self::Program => "cannot dynamically load executable",
-            Self::Foreign(_) => "cannot open shared object file",
-        }
-    }
-}
-
-impl fmt::Display for Unloadable {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Unreadable(_, why) => write!(f, "cannot be read: {why}"),
-            Self::TooShort => f.write_str("is too short to be an ELF file"),
-            Self::NotElf => f.write_str("is not an ELF file"),
-            Self::LinkerScript => f.write_str("is a linker script, which only the linker can use"),
-            Self::NotLinked => f.write_str("is neither a program nor a shared library"),
-            Self::NoDynamicSection => f.write_str("has no dynamic section"),
-            Self::Program => f.write_str("is a program, not a library"),
-            Self::Foreign(architecture) => write!(f, "is built for {architecture}"),
-            Self::Damaged(how) => write!(f, "is a damaged ELF file: {how}"),
-        }
-    }
-}
-
-impl std::error::Error for Unloadable {}
-
-impl From<io::Error> for Unloadable {
-    fn from(error: io::Error) -> Self {
-        match error.kind() {
-            io::ErrorKind::UnexpectedEof => Self::Damaged("it is cut short"),
-            kind => Self::Unreadable(kind, error.to_string()),
-        }
-    }
-}
-
 pub struct Elf {
     pub architecture: Architecture,
     pub metadata: Metadata,
     /// Marked as a program, so that it cannot be loaded as a library.
     pub is_program: bool,
+    /// `ET_EXEC`, as against position-independent.
+    pub(crate) is_fixed: bool,
     pub is_dynamic: bool,
     pub interpreter: Option<String>,
     pub soname: Option<String>,
@@ -144,6 +87,8 @@ pub struct Elf {
     symbols: Symbols,
     relocations: relocations::Tables,
     references: OnceLock<Vec<Reference>>,
+    /// Where its string constants lie in the file.
+    constants: Range<u64>,
     /// Files that between them define all that this one needs. Any process with them all can skip the look-ups.
     pub(crate) suppliers: OnceLock<Vec<FileId>>,
     /// For the relocations, which are read only if a symbol is missing.
@@ -159,35 +104,44 @@ impl Elf {
 
     pub(crate) fn read(file: &File, fs: &Fs, path: &Path) -> Result<Self, Unloadable> {
         let layout = match Layout::read(file) {
-            Err(_) if file.head(outline::MARK.len() as u64)? == outline::MARK => return Outline::read(file, fs, path),
+            Err(Unloadable::Foreign(_) | Unloadable::Damaged(_))
+                if file.head(outline::MARK.len() as u64)? == outline::MARK =>
+            {
+                return Outline::read(file, fs, path)?.within_limits();
+            }
             read => read?,
         };
         let symbols = Symbols::read(file, &layout)?;
-        let text = |offset: u64| match symbols.string(offset) {
-            Some(bytes) => Ok(String::from_utf8_lossy(bytes).into_owned()),
-            None => Err(Unloadable::Damaged("a name lies outside its string table")),
+        let text = |offset: u64, most: usize| {
+            let bytes = symbols.string(offset).ok_or(Unloadable::Damaged("a name lies outside its string table"))?;
+            Unloadable::check_limit(bytes.len(), most, "bytes in a name or path")?;
+            Ok::<_, Unloadable>(String::from_utf8_lossy(bytes).into_owned())
         };
-        let optional_text = |tag| layout.value(tag).map(text).transpose();
-        let filters = layout.dynamic.iter().filter(|(tag, _)| [elf::DT_FILTER, elf::DT_AUXILIARY].contains(tag));
+        // One more than the limit is enough to be refused.
+        let names = |tag| -> Result<Vec<String>, _> {
+            layout.values(tag).take(MOST_NEEDS + 1).map(|offset| text(offset, MOST_NAME_BYTES)).collect()
+        };
+        let list = |tag| layout.value(tag).map(|offset| text(offset, MOST_LIST_BYTES)).transpose();
+        let required = names(elf::DT_FILTER)?.into_iter().map(|name| (name, false));
         let has_flag = |tag, flag: u64| layout.value(tag).is_some_and(|flags| flags & flag != 0);
-        let runpath = optional_text(elf::DT_RUNPATH)?;
+        let runpath = list(elf::DT_RUNPATH)?;
         let parsed = Self {
             architecture: layout.architecture,
             metadata: file.metadata,
             is_program: layout.is_fixed || has_flag(elf::DT_FLAGS_1, elf::DF_1_PIE.0),
+            is_fixed: layout.is_fixed,
             is_dynamic: !layout.dynamic.is_empty(),
-            soname: optional_text(elf::DT_SONAME)?,
-            needed: layout.values(elf::DT_NEEDED).map(text).collect::<Result<_, _>>()?,
-            filters: filters
-                .map(|(tag, name)| Ok((text(*name)?, *tag == elf::DT_AUXILIARY)))
-                .collect::<Result<_, Unloadable>>()?,
-            rpath: optional_text(elf::DT_RPATH)?.filter(|_| runpath.is_none()),
+            soname: names(elf::DT_SONAME)?.pop(),
+            needed: names(elf::DT_NEEDED)?,
+            filters: required.chain(names(elf::DT_AUXILIARY)?.into_iter().map(|name| (name, true))).collect(),
+            rpath: list(elf::DT_RPATH)?.filter(|_| runpath.is_none()),
             runpath,
             binds_now: layout.value(elf::DT_BIND_NOW).is_some()
                 || has_flag(elf::DT_FLAGS, elf::DF_BIND_NOW.0)
                 || has_flag(elf::DT_FLAGS_1, elf::DF_1_NOW.0),
             skips_default_folders: has_flag(elf::DT_FLAGS_1, elf::DF_1_NODEFLIB.0),
-            relocations: relocations::Tables::locate(&layout),
+            relocations: relocations::Tables::locate(&layout)?,
+            constants: layout.constants(),
             interpreter: layout.interpreter,
             build_id: layout.build_id,
             symbols,
@@ -200,7 +154,15 @@ impl Elf {
         if parsed.is_started() {
             _ = parsed.references.set(parsed.relocations.read(file, parsed.architecture)?);
         }
-        Ok(parsed)
+        parsed.within_limits()
+    }
+
+    fn within_limits(self) -> Result<Self, Unloadable> {
+        Unloadable::check_limit(self.needed.len() + self.filters.len(), MOST_NEEDS, "needed libraries")?;
+        Unloadable::check_limit(self.symbols.version_count(), MOST_VERSIONS, "symbol versions")?;
+        let folders = self.rpath.iter().chain(&self.runpath).flat_map(|list| list.split(':'));
+        Unloadable::check_limit(folders.count(), MOST_LIST_ENTRIES, "folders in an RPATH")?;
+        Ok(self)
     }
 
     /// Whether the kernel starts it, as against a library that something else loads.
@@ -209,12 +171,12 @@ impl Elf {
     }
 
     /// The read-only data of a small file, such as the loader itself.
-    pub(crate) fn constant_data(&self) -> Result<Vec<u8>, Unloadable> {
+    pub(crate) fn constant_data(&self) -> io::Result<Vec<u8>> {
         if let Some(outline) = &self.outline {
             return Ok(format!("{}\0", outline.strings.join("\0")).into());
         }
-        let file = self.source.0.open(&self.source.1)?;
-        Ok(Layout::read(&file)?.constant_data(&file)?)
+        let (fs, path) = &self.source;
+        fs.open(path)?.range(self.constants.start, self.constants.end - self.constants.start)
     }
 
     /// Every use of a symbol that the loader looks up, in the order that it does.
@@ -291,6 +253,6 @@ impl Elf {
 
     /// Whether it has a table of versions at all, for what it defines or for what it needs.
     pub(crate) fn has_version_table(&self) -> bool {
-        self.symbols.has_version_table()
+        self.symbols.version_count() > 0
     }
 }

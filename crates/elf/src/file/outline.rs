@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::symbols::Symbols;
 use super::{Architecture, Elf, Reference, Unloadable};
 
-/// Starts like an ELF file, so that it is taken for one, but has a class that none has.
+/// Starts like an ELF file, so that it is taken for one, but for a machine that there is not.
 pub(super) const MARK: &[u8] = b"\x7fELF outline ";
 
 /// What the dynamic loader reads of a program or library.
@@ -107,6 +107,8 @@ impl Outline {
             architecture: Architecture::named(&outline.architecture).ok_or_else(damaged)?,
             metadata: file.metadata,
             is_program: outline.is_program,
+            is_fixed: false,
+            constants: 0..0,
             is_dynamic: !outline.is_static,
             interpreter: outline.interpreter.clone(),
             soname: outline.soname.clone(),

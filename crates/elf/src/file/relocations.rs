@@ -7,8 +7,9 @@ use hpcdoctor_fs::File;
 use object::LittleEndian as LE;
 use object::elf::{self, Rel32, Rela64, RelocationType};
 
-use super::Architecture;
 use super::layout::{Layout, whole_items};
+use super::{Architecture, Unloadable};
+use crate::limits::MOST_TABLE_MIB;
 
 /// A whole number of entries of either width.
 const CHUNK_BYTES: u64 = 24 << 12;
@@ -26,7 +27,7 @@ pub struct Reference {
 pub(super) struct Tables([Range<u64>; 2]);
 
 impl Tables {
-    pub fn locate(layout: &Layout) -> Self {
+    pub fn locate(layout: &Layout) -> Result<Self, Unloadable> {
         let (start, size, relative, entry_size) = match layout.architecture.is_64_bit {
             true => (elf::DT_RELA, elf::DT_RELASZ, elf::DT_RELACOUNT, size_of::<Rela64<LE>>()),
             false => (elf::DT_REL, elf::DT_RELSZ, elf::DT_RELCOUNT, size_of::<Rel32<LE>>()),
@@ -42,7 +43,9 @@ impl Tables {
         if data.end == calls.end {
             data.end = calls.start.max(data.start);
         }
-        Self([data, calls])
+        let bytes = (data.end - data.start) + (calls.end - calls.start);
+        Unloadable::check_limit(bytes.div_ceil(1 << 20) as usize, MOST_TABLE_MIB, "MiB of relocations")?;
+        Ok(Self([data, calls]))
     }
 
     pub fn read(&self, file: &File, architecture: Architecture) -> io::Result<Vec<Reference>> {

@@ -239,8 +239,8 @@ impl Symbols {
         self.versions.iter().any(|record| record.library.is_none() && self.string_is(record.name, name))
     }
 
-    pub fn has_version_table(&self) -> bool {
-        !self.versions.is_empty()
+    pub fn version_count(&self) -> usize {
+        self.versions.len()
     }
 
     pub fn get(&self, index: u32) -> Option<Symbol<'_>> {

@@ -7,9 +7,7 @@ use object::elf::{self, DynamicTag};
 
 use super::Unloadable;
 use super::layout::Layout;
-
-/// Several times the tables of the largest libraries.
-const MOST_TABLE_BYTES: u64 = 1 << 30;
+use crate::limits::MOST_TABLE_MIB;
 
 /// Reads the tables that `tags` point to, and gives each one's range in the bytes.
 ///
@@ -48,9 +46,7 @@ pub(super) fn read_tables<const N: usize>(
         ranges[slot] = at + (extent.start - run.start) as usize..at + (extent.end - run.start) as usize;
         total = at + (run.end - run.start) as usize;
     }
-    if total as u64 > MOST_TABLE_BYTES {
-        return Err(Unloadable::Damaged("its symbol tables claim to be over 1 GiB"));
-    }
+    Unloadable::check_limit(total.div_ceil(1 << 20), MOST_TABLE_MIB, "MiB of symbol tables")?;
     let mut bytes = vec![0; total];
     for (run, at) in runs {
         file.fill(&mut bytes[at..at + (run.end - run.start) as usize], run.start)?;

@@ -3,8 +3,8 @@
 use object::elf::{self, Verdaux, Verdef, Vernaux, Verneed};
 use object::{LittleEndian as LE, pod};
 
-/// A version index has 15 bits.
-const MOST_VERSIONS: usize = 1 << 15;
+use crate::limits::MOST_VERSIONS;
+
 pub(super) const HIDDEN: u16 = 0x8000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,6 +29,7 @@ pub(super) struct Record {
     pub is_base: bool,
 }
 
+/// Stops at one more than the limit.
 pub(super) fn parse(defined: &[u8], needed: &[u8]) -> Vec<Record> {
     let definitions = linked::<Verdef<LE>>(defined, |entry| entry.vd_next.get(LE)).filter_map(|(entry, bytes)| {
         let (name, _) = pod::from_bytes::<Verdaux<LE>>(bytes.get(entry.vd_aux.get(LE) as usize..)?).ok()?;
@@ -47,7 +48,7 @@ pub(super) fn parse(defined: &[u8], needed: &[u8]) -> Vec<Record> {
             is_base: false,
         })
     });
-    definitions.chain(needs).take(MOST_VERSIONS).collect()
+    definitions.chain(needs).take(MOST_VERSIONS + 1).collect()
 }
 
 /// The entries of a list in which each gives the distance to the next, with the bytes from each on.

@@ -25,6 +25,8 @@ pub(super) struct Entry<'a> {
     pub path: &'a str,
     /// The `glibc-hwcaps` subfolder that it is in.
     pub level: Option<&'a str>,
+    /// How many of the last folders of its path are older capability names, such as `haswell`.
+    pub legacy_parts: usize,
 }
 
 impl Cache {
@@ -69,9 +71,11 @@ impl Cache {
         let flags = flags_of(architecture);
         let text = |at| str::from_utf8(self.string(at)?).ok();
         let path = text(self.strings + self.word(at + 8)? as usize).filter(|_| self.word(at) == Some(flags))?;
-        let is_named = self.entry_size == 24 && self.word(at + 20)? & NAMED_LEVEL != 0;
-        let level = if is_named { Some(text(self.level_name(self.word(at + 16)?)? as usize)?) } else { None };
-        Some(Entry { path, level })
+        let (low, high) = if self.entry_size == 24 { (self.word(at + 16)?, self.word(at + 20)?) } else { (0, 0) };
+        Some(match high & NAMED_LEVEL {
+            0 => Entry { path, level: None, legacy_parts: (low.count_ones() + high.count_ones()) as usize },
+            _ => Entry { path, level: Some(text(self.level_name(low)? as usize)?), legacy_parts: 0 },
+        })
     }
 
     /// Unlike other strings, glibc counts this one from the start of the file, even in the compatible format.

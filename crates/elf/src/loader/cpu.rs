@@ -3,8 +3,17 @@
 
 use crate::Architecture;
 
-/// The first part of any subfolder that a loader before glibc 2.37 may search.
-pub(super) const LEGACY_TOPS: &[&str] = &["glibc-hwcaps", "tls", "haswell", "avx512_1", "x86_64", "aarch64", "power9"];
+pub(super) const LEVELS_FOLDER: &str = "glibc-hwcaps";
+
+/// What a subfolder that a loader before glibc 2.37 searches may start with, on any CPU of the architecture.
+pub(super) fn legacy_tops(architecture: Architecture) -> &'static [&'static str] {
+    match architecture {
+        Architecture::X86_64 => &["tls", "haswell", "avx512_1", "x86_64"],
+        Architecture::AARCH64 => &["tls", "aarch64", "atomics"],
+        Architecture::PPC64LE => &["tls", "power9", "altivec", "dfp"],
+        _ => &["tls", "i686", "sse2"],
+    }
+}
 
 pub(super) struct Cpu {
     pub platform: &'static str,
@@ -15,7 +24,7 @@ pub(super) struct Cpu {
 }
 
 impl Cpu {
-    /// This machine's CPU where it has that architecture, and otherwise a modest one.
+    /// This machine's CPU where it has that architecture, and otherwise one that clusters have.
     pub fn of(architecture: Architecture) -> Self {
         match architecture {
             Architecture::X86_64 => {
@@ -26,15 +35,22 @@ impl Cpu {
                     capabilities: if is_intel && level == 4 { &["avx512_1", "x86_64"] } else { &["x86_64"] },
                 }
             }
-            Architecture::AARCH64 => Self { platform: "aarch64", levels: &[], capabilities: &[] },
-            Architecture::PPC64LE => Self { platform: "power9", levels: &["power9"], capabilities: &[] },
-            _ => Self { platform: "i686", levels: &[], capabilities: &[] },
+            Architecture::AARCH64 => Self { platform: "aarch64", levels: &[], capabilities: &["atomics"] },
+            Architecture::PPC64LE => {
+                Self { platform: "power9", levels: &["power9"], capabilities: &["altivec", "dfp"] }
+            }
+            _ => Self { platform: "i686", levels: &[], capabilities: &["sse2"] },
         }
     }
 
-    /// Every combination of `tls`, the platform and the capabilities, fullest first.
+    /// `tls`, the platform and the capabilities.
+    pub fn legacy_parts(&self) -> Vec<&'static str> {
+        [&["tls", self.platform], self.capabilities].concat()
+    }
+
+    /// Every combination of the parts, fullest first.
     pub fn legacy_subfolders(&self) -> Vec<String> {
-        let parts = [&["tls", self.platform], self.capabilities].concat();
+        let parts = self.legacy_parts();
         let combination = |bits: usize| {
             let chosen = parts.iter().enumerate().filter(|(i, _)| bits >> (parts.len() - 1 - i) & 1 == 1);
             chosen.map(|(_, part)| *part).collect::<Vec<_>>().join("/")

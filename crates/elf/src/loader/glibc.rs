@@ -7,17 +7,20 @@ use std::sync::{Arc, OnceLock};
 use hpcdoctor_fs::Fs;
 use memchr::memmem;
 
-use super::cache::Cache;
-use super::cpu::{Cpu, LEGACY_TOPS};
+use super::cache::{Cache, Entry};
+use super::cpu::{Cpu, LEVELS_FOLDER, legacy_tops};
 use super::folder::{Folder, Folders};
 use crate::{Architecture, Loader};
 
 const MOST_CACHE_BYTES: u64 = 64 << 20;
+const BANNER: &str = "release version 2.";
+/// Stands for any loader without a banner. That came with `glibc-hwcaps` in 2.33, and RHEL 8 took over both.
+const BEFORE_BANNER: u32 = 32;
 
 pub(crate) struct Glibc {
     pub architecture: Architecture,
     pub folders: Folders,
-    /// 36 for glibc 2.36.
+    /// 36 for glibc 2.36; `None` if the loader is not at hand.
     release: Option<u32>,
     cache_path: PathBuf,
     cache: OnceLock<Cache>,
@@ -51,9 +54,9 @@ impl Loader {
         let interpreter = PathBuf::from(usual_interpreter(architecture));
         let glibc = self.glibc(self.file(&interpreter).is_ok().then_some(&*interpreter), architecture);
         let entries = glibc.cache(&self.fs).all(architecture);
-        let mut ranked = Vec::from_iter(entries.filter_map(|entry| Some((glibc.rank(entry.level)?, entry.path))));
+        let mut ranked = Vec::from_iter(entries.filter_map(|entry| Some((glibc.rank(&entry)?, entry.path))));
         ranked.sort_by_key(|(rank, _)| *rank);
-        let release = glibc.release.map(|minor| format!("release version 2.{minor}"));
+        let release = glibc.release.filter(|_| glibc.has_levels()).map(|minor| format!("{BANNER}{minor}"));
         let folders = glibc.folders.iter().map(|folder| folder.spelling.clone());
         System {
             interpreter,
@@ -68,11 +71,10 @@ impl Loader {
     pub(super) fn glibc(&self, interpreter: Option<&Path>, architecture: Architecture) -> Arc<Glibc> {
         self.interpreters.get(&(interpreter.map(PathBuf::from), architecture), || {
             let data = interpreter.and_then(|path| self.file(path).ok()?.constant_data().ok()).unwrap_or_default();
-            let folders = compiled_in_folders(&data).unwrap_or_else(|| usual_folders(&self.fs, architecture));
             let cache_path = string_around(&data, "/ld.so.cache\0").filter(|path| path.starts_with('/'));
-            let release = string_around(&data, "release version 2.").and_then(|banner| {
-                banner.split_once("release version 2.")?.1.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
-            });
+            let own_folders = compiled_in_folders(&data);
+            let release = release_in_banner(&data).or(own_folders.as_ref().map(|_| BEFORE_BANNER));
+            let folders = own_folders.unwrap_or_else(|| usual_folders(&self.fs, architecture));
             Arc::new(Glibc {
                 architecture,
                 folders: folders.iter().map(|folder| Folder::new(folder, Path::new("/"))).collect(),
@@ -99,9 +101,23 @@ impl Glibc {
         self.cpu.get_or_init(|| Cpu::of(self.architecture))
     }
 
-    /// Lower for a better `glibc-hwcaps` subfolder, and `None` for one that this CPU cannot use.
-    pub(super) fn rank(&self, level: Option<&str>) -> Option<usize> {
-        level.map_or(Some(usize::MAX), |level| self.cpu().levels.iter().position(|usable| *usable == level))
+    fn has_levels(&self) -> bool {
+        self.release != Some(BEFORE_BANNER)
+    }
+
+    fn has_legacy_subfolders(&self) -> bool {
+        self.is_older_than(37)
+    }
+
+    /// Lower for a better entry of the cache, and `None` for one that this loader passes over on this CPU.
+    pub(super) fn rank(&self, entry: &Entry) -> Option<usize> {
+        if let Some(level) = entry.level {
+            return self.cpu().levels.iter().position(|usable| *usable == level).filter(|_| self.has_levels());
+        }
+        let mut parts = entry.path.rsplit('/').skip(1).take(entry.legacy_parts);
+        parts
+            .all(|part| self.has_legacy_subfolders() && self.cpu().legacy_parts().contains(&part))
+            .then_some(usize::MAX)
     }
 
     /// The value of `$LIB`.
@@ -113,17 +129,19 @@ impl Glibc {
 
     /// The subfolders of `folder` that are searched before it.
     pub(super) fn variants_of<'a>(&self, loader: &Loader, folder: &'a Folder) -> &'a [Folder] {
-        let has_legacy = self.is_older_than(37);
+        let legacy = if self.has_legacy_subfolders() { legacy_tops(self.architecture) } else { &[] };
+        let tops = self.has_levels().then_some(LEVELS_FOLDER).into_iter().chain(legacy.iter().copied());
         let subfolders = || {
-            // RHEL 8 backported the levels to its 2.28.
-            let has_levels = !self.is_older_than(33) || self.release == Some(28);
-            let levels = self.cpu().levels.iter().filter(|_| has_levels).map(|level| format!("glibc-hwcaps/{level}"));
-            levels.chain(self.cpu().legacy_subfolders().into_iter().filter(|_| has_legacy)).collect()
+            let levels = self.cpu().levels.iter().map(|level| format!("{LEVELS_FOLDER}/{level}"));
+            levels.chain(self.cpu().legacy_subfolders()).collect()
         };
-        folder.variants(loader, if has_legacy { LEGACY_TOPS } else { &LEGACY_TOPS[..1] }, || {
-            self.subfolders.get_or_init(subfolders)
-        })
+        folder.variants(loader, tops, || self.subfolders.get_or_init(subfolders))
     }
+}
+
+fn release_in_banner(data: &[u8]) -> Option<u32> {
+    let (_, rest) = string_around(data, BANNER)?.split_once(BANNER)?;
+    rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }
 
 /// `system_dirs`: folder names side by side, each with a slash at both ends.

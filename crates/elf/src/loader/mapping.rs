@@ -4,28 +4,47 @@ use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use hpcdoctor_fs::{FileId, Kind};
+use foldhash::HashSet;
+use hpcdoctor_fs::Kind;
+use hpcdoctor_model::Env;
 use rayon::prelude::*;
 
 use super::folder::{Folder, Folders};
 use super::glibc::usual_interpreter;
-use super::{Launch, Loader, Namesake};
+use super::{Launch, Loader, Namesake, Start};
+use crate::limits::{MOST_LIBRARIES, MOST_LIST_ENTRIES};
 use crate::threads::{WORTH_THREADS, start_threads};
-use crate::{Elf, Loaded, Need, Process, Slot, Unloadable, Unmet, Via};
+use crate::{Elf, IgnoredPreload, Loaded, Need, Process, Slot, Unloadable, Unmet, Via};
 
 pub(super) struct Mapping<'a> {
     pub loader: &'a Loader,
-    pub patched: Option<(FileId, &'a str)>,
     pub process: Process,
 }
 
+/// The entries of one of the loader's variables.
+pub(super) fn entries<'a>(env: &'a Env, name: &str, separators: &[char]) -> Result<Vec<&'a str>, Unloadable> {
+    let entries = Vec::from_iter(split(env.get(name), separators).take(MOST_LIST_ENTRIES + 1));
+    check_length(name, entries.len()).map(|()| entries)
+}
+
+pub(super) fn check_length(list: &str, entries: usize) -> Result<(), Unloadable> {
+    Unloadable::check_limit(entries, MOST_LIST_ENTRIES, &format!("entries in {list}"))
+}
+
+/// An empty list has no entries, but in any other an empty entry counts.
+fn split<'a>(list: Option<&'a str>, separators: &[char]) -> impl Iterator<Item = &'a str> {
+    list.filter(|list| !list.is_empty()).into_iter().flat_map(move |list| list.split(separators))
+}
+
 impl<'a> Mapping<'a> {
-    pub fn of_program(loader: &'a Loader, launch: Launch<'a>) -> Result<Self, Unloadable> {
+    pub fn of_program(loader: &'a Loader, launch: Launch) -> Result<Self, Unloadable> {
         let path = launch.cwd.join(launch.program);
         let elf = loader.file(&path)?;
-        let named = elf.interpreter.as_deref().filter(|_| elf.is_started());
-        let interpreter = named.unwrap_or(usual_interpreter(elf.architecture)).to_owned();
-        let interpreter_path = launch.cwd.join(&interpreter);
+        let usual = usual_interpreter(elf.architecture);
+        let is_traced = launch.start == Start::Traced && loader.file(Path::new(usual)).is_ok();
+        let named = elf.interpreter.clone().filter(|_| elf.is_started());
+        let interpreter = named.as_deref().filter(|_| !is_traced).unwrap_or(usual);
+        let interpreter_path = launch.cwd.join(interpreter);
         let interpreter_elf =
             loader.file(&interpreter_path).and_then(|found| match found.architecture == elf.architecture {
                 true => Ok(found),
@@ -38,27 +57,30 @@ impl<'a> Mapping<'a> {
             ignored_preloads: Vec::new(),
             interpreter_fault: interpreter_elf.as_ref().err().filter(|_| named.is_some()).cloned(),
             cwd: launch.cwd.into(),
+            start: launch.start,
+            patched: launch.patched.map(|(file, rpath)| (file, rpath.into())),
             glibc: loader.glibc(interpreter_elf.is_ok().then_some(&interpreter_path), elf.architecture),
             library_path: Folders::default(),
             opened_from: usize::MAX,
             binds_now: launch.env.get("LD_BIND_NOW").is_some_and(|value| !value.is_empty()),
         };
-        let mut mapping = Self { loader, patched: launch.patched, process };
+        let mut mapping = Self { loader, process };
         let spelling = launch.program.display().to_string();
         mapping.add(&spelling, None, Namesake { spelling: spelling.clone(), path, via: Via::Program }, elf);
         if let Ok(elf) = interpreter_elf {
-            mapping.add(
-                &interpreter,
-                None,
-                Namesake { spelling: interpreter.clone(), path: interpreter_path, via: Via::Interpreter },
-                elf,
-            );
+            let found = Namesake { spelling: interpreter.into(), path: interpreter_path, via: Via::Interpreter };
+            mapping.add(named.as_deref().unwrap_or(usual), None, found, elf);
         }
-        mapping.process.library_path = mapping.folders(0, launch.env.get("LD_LIBRARY_PATH"), &[':', ';']);
+        if launch.start != Start::Privileged {
+            mapping.process.library_path = mapping.folders(0, entries(launch.env, "LD_LIBRARY_PATH", &[':', ';'])?);
+        }
         Ok(mapping)
     }
 
-    pub fn preload(&mut self, name: &str) {
+    pub fn preload(&mut self, name: &str, source: &'static str) {
+        if name.is_empty() {
+            return;
+        }
         let mapped_before = self.process.objects.len();
         let expanded = if name.contains('/') { self.expand(0, name) } else { name.into() };
         match self.map(0, &expanded) {
@@ -68,15 +90,19 @@ impl<'a> Mapping<'a> {
                 self.process.order.push(Slot::Loaded(index));
             }
             Ok(_) => {}
-            Err(unmet) => self.process.ignored_preloads.push(*unmet),
+            Err(unmet) => {
+                self.process.ignored_preloads.push(IgnoredPreload { name: name.into(), source, unmet: *unmet })
+            }
         }
     }
 
     /// Maps the needs of everything in the order from `position` on, and theirs.
-    pub fn follow_needs(&mut self, mut position: usize) {
+    pub fn follow_needs(&mut self, mut position: usize) -> Result<(), Unloadable> {
+        let unmet_before = self.process.unmet.len();
         let mut is_followed = Vec::new();
         let mut fetched_until = position;
         while let Some(&slot) = self.process.order.get(position) {
+            Unloadable::check_limit(self.process.order.len(), MOST_LIBRARIES, "libraries in one process")?;
             if position >= fetched_until {
                 self.fetch_ahead(position);
                 fetched_until = self.process.order.len();
@@ -91,15 +117,21 @@ impl<'a> Mapping<'a> {
                 _ => position += 1,
             }
         }
+        // The real loader might take such a library, so we cannot say how the start ends.
+        let mut obstacles = self.process.unmet[unmet_before..].iter().filter_map(|unmet| unmet.obstacle.as_ref());
+        match obstacles.find(|(_, fault)| matches!(fault, Unloadable::PastLimit(_))) {
+            Some((path, fault)) => Err(Unloadable::PastLimit(format!("needs {}, which {fault}", path.display()))),
+            None => Ok(()),
+        }
     }
 
     /// Reads the next level of libraries side by side. Waiting for a file system is most of the work.
     fn fetch_ahead(&self, position: usize) {
-        let mut wanted: Vec<(usize, &str)> = Vec::new();
+        let (mut wanted, mut seen) = (Vec::new(), HashSet::default());
         for slot in &self.process.order[position..] {
             let Slot::Loaded(index) = *slot else { continue };
             for name in &self.process.objects[index].elf.needed {
-                if wanted.iter().all(|(_, known)| known != name) && self.process.answering_to(name).is_none() {
+                if wanted.len() < MOST_LIBRARIES && seen.insert(name) && self.process.answering_to(name).is_none() {
                     wanted.push((index, name));
                 }
             }
@@ -116,7 +148,7 @@ impl<'a> Mapping<'a> {
     pub fn need(&mut self, requester: usize, name: &str) {
         let name = self.expand(requester, name).into_owned();
         let met_by = self.map(requester, &name).map_or_else(|unmet| self.record(*unmet), Slot::Loaded);
-        if !self.process.order.contains(&met_by) {
+        if matches!(met_by, Slot::Unmet(_)) || !self.process.order.contains(&met_by) {
             self.process.order.push(met_by);
         }
         self.process.objects[requester].needs.push(Need { name, met_by });
@@ -170,21 +202,31 @@ impl<'a> Mapping<'a> {
             needs: Vec::new(),
             aliases: Vec::new(),
             rpath: Folders::default(),
+            rpath_lender: requester,
             runpath: None,
         });
-        let (rpath, runpath) = match self.patched {
-            Some((file, rpath)) if file == elf.metadata.id => (Some(rpath), None),
+        let (rpath, runpath) = match &self.process.patched {
+            Some((file, rpath)) if *file == elf.metadata.id => (Some(rpath.as_str()), None),
             _ => (elf.rpath.as_deref(), elf.runpath.as_deref()),
         };
-        self.process.objects[index].rpath = self.folders(index, rpath, &[':']);
-        self.process.objects[index].runpath = runpath.map(|list| self.folders(index, Some(list), &[':']));
+        let folders = |list| self.folders(index, split(list, &[':']));
+        let (rpath, runpath) = (folders(rpath), runpath.map(|list| folders(Some(list))));
+        (self.process.objects[index].rpath, self.process.objects[index].runpath) = (rpath, runpath);
         index
     }
 
-    /// An empty list has no folders, but an empty entry is the working folder.
-    fn folders(&self, owner: usize, list: Option<&str>, separators: &[char]) -> Folders {
-        let Some(list) = list.filter(|list| !list.is_empty()) else { return Folders::default() };
-        list.split(separators).map(|entry| Folder::new(&self.expand(owner, entry), &self.process.cwd)).collect()
+    /// An empty entry is the working folder.
+    fn folders<'t>(&self, owner: usize, entries: impl IntoIterator<Item = &'t str>) -> Folders {
+        let folder = |entry: &str| {
+            let folder = Folder::new(&self.expand(owner, entry), &self.process.cwd);
+            // A privileged program's `$ORIGIN` counts only where it leads into a default folder.
+            let is_suspect = owner == 0
+                && self.process.start == Start::Privileged
+                && ["$ORIGIN", "${ORIGIN}"].iter().any(|word| entry.contains(word));
+            let is_trusted = |real: PathBuf| self.process.default_folders().any(|trusted| real.starts_with(trusted));
+            (!is_suspect || self.loader.fs.canonicalize(&folder.path).is_ok_and(is_trusted)).then_some(folder)
+        };
+        entries.into_iter().filter_map(folder).collect()
     }
 
     /// Fills in `$ORIGIN`, `$LIB` and `$PLATFORM`, with or without braces.
@@ -209,8 +251,8 @@ impl<'a> Mapping<'a> {
     fn origin(&self, owner: usize) -> String {
         let (fs, loaded) = (&self.loader.fs, &self.process.objects[owner]);
         let is_link = |path: &Path| fs.symlink_metadata(path).is_ok_and(|file| file.kind == Kind::Symlink);
-        let followed = (owner == 0 && loaded.elf.is_started() && is_link(&loaded.path))
-            .then(|| fs.canonicalize(&loaded.path).ok());
+        let is_from_kernel = owner == 0 && loaded.elf.is_started() && self.process.start != Start::Traced;
+        let followed = (is_from_kernel && is_link(&loaded.path)).then(|| fs.canonicalize(&loaded.path).ok());
         let file: PathBuf = followed.flatten().unwrap_or_else(|| self.process.cwd.join(&loaded.spelling));
         let file = file.to_string_lossy();
         file[..file.rfind('/').unwrap_or(0).max(1)].into()

@@ -2,34 +2,36 @@
 
 mod cache;
 mod cpu;
-mod files;
 mod folder;
 mod glibc;
 mod mapping;
 mod search;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use hpcdoctor_fs::{FileId, Fs};
+use hpcdoctor_fs::{FileId, Fs, Metadata};
 use hpcdoctor_model::Env;
 
-use crate::{Architecture, Elf, Process, Unloadable, Via};
+use crate::limits::MOST_LIST_ENTRIES;
+use crate::{Architecture, Elf, Memo, Process, Unloadable, Unmet, Via};
 pub use cache::cache_of;
-use files::Memo;
 pub(crate) use folder::Folders;
 pub(crate) use glibc::Glibc;
 pub use glibc::System;
+use mapping::Mapping;
 pub use search::Namesake;
+
+const PRELOAD_FILE: &str = "/etc/ld.so.preload";
 
 /// Remembers every file and folder that it has looked at, so one loader should serve many starts.
 pub struct Loader {
     fs: Fs,
     by_path: Memo<PathBuf, Result<Arc<Elf>, Unloadable>>,
-    by_identity: Memo<FileId, Result<Arc<Elf>, Unloadable>>,
+    by_identity: Arc<Memo<Metadata, Result<Arc<Elf>, Unloadable>>>,
     listings: Memo<PathBuf, Arc<folder::Listing>>,
     interpreters: Memo<(Option<PathBuf>, Architecture), Arc<Glibc>>,
-    preload_file: std::sync::OnceLock<Vec<String>>,
+    preload_file: OnceLock<Vec<String>>,
 }
 
 #[derive(Clone, Copy)]
@@ -38,8 +40,18 @@ pub struct Launch<'a> {
     pub program: &'a Path,
     pub env: &'a Env,
     pub cwd: &'a Path,
+    pub start: Start,
     /// For trying a fix: this file has this RPATH, and no RUNPATH.
     pub patched: Option<(FileId, &'a str)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Start {
+    Plain,
+    /// With another user's or group's rights, for which the loader distrusts its variables and `$ORIGIN`.
+    Privileged,
+    /// As `ldd` does it: the system's loader is run on the file, whichever that names and whatever link leads to it.
+    Traced,
 }
 
 impl Loader {
@@ -47,32 +59,60 @@ impl Loader {
         Self {
             fs,
             by_path: Memo::default(),
-            by_identity: Memo::default(),
+            by_identity: Arc::default(),
             listings: Memo::default(),
             interpreters: Memo::default(),
-            preload_file: std::sync::OnceLock::new(),
+            preload_file: OnceLock::new(),
         }
     }
 
-    /// Fails only if the program itself is unusable. What goes wrong later is part of the process.
+    /// A loader for another namespace, which does not read again the files that the two have in common.
+    #[must_use]
+    pub fn for_fs(&self, fs: Fs) -> Self {
+        Self { by_identity: self.by_identity.clone(), ..Self::new(fs) }
+    }
+
+    /// Each file is read once, however many names and threads lead to it.
+    pub fn file(&self, path: &Path) -> Result<Arc<Elf>, Unloadable> {
+        self.by_path.get(path, || {
+            let file = self.fs.open(path)?;
+            self.by_identity.get(&file.metadata, || Elf::read(&file, &self.fs, path).map(Arc::new))
+        })
+    }
+
+    /// Fails only if the program itself is unusable, or past a limit. What goes wrong later is part of the process.
     pub fn start(&self, launch: Launch) -> Result<Process, Unloadable> {
-        let mut mapping = mapping::Mapping::of_program(self, launch)?;
-        if mapping.process.program().elf.is_dynamic {
-            let from_env = launch.env.get("LD_PRELOAD").unwrap_or_default().split([' ', ':']);
-            let from_file = self.preload_file.get_or_init(|| self.read_preload_file()).iter().map(String::as_str);
-            from_env.chain(from_file).filter(|name| !name.is_empty()).for_each(|name| mapping.preload(name));
-            mapping.follow_needs(0);
+        let mut mapping = Mapping::of_program(self, launch)?;
+        let program = &mapping.process.program().elf;
+        // A static program may have a dynamic section, with which it relocates itself.
+        let is_static =
+            !program.is_dynamic || (program.is_program && program.interpreter.is_none() && program.needed.is_empty());
+        if !is_static {
+            let is_trusted = |name: &&str| launch.start != Start::Privileged || !name.contains('/');
+            let from_env = mapping::entries(launch.env, "LD_PRELOAD", &[' ', ':'])?;
+            from_env.into_iter().filter(is_trusted).for_each(|name| mapping.preload(name, "LD_PRELOAD"));
+            let from_file = self.preload_file.get_or_init(|| self.read_preload_file());
+            mapping::check_length(PRELOAD_FILE, from_file.len())?;
+            from_file.iter().for_each(|name| mapping.preload(name, PRELOAD_FILE));
+            mapping.follow_needs(0)?;
         }
         Ok(mapping.process)
     }
 
     /// Adds a library and what it needs, as `dlopen` by the object `caller` would with `RTLD_NOW | RTLD_GLOBAL`.
-    pub fn open_in(&self, process: Process, launch: Launch, caller: usize, name: &str) -> Process {
-        let mut mapping = mapping::Mapping { loader: self, patched: launch.patched, process };
-        let settled = mapping.process.order.len();
-        mapping.process.opened_from = mapping.process.opened_from.min(mapping.process.objects.len());
+    pub fn open_in(&self, mut process: Process, caller: usize, name: &str) -> Process {
+        let (settled, first_new) = (process.order.len(), process.objects.len());
+        process.opened_from = process.opened_from.min(first_new);
+        let mut mapping = Mapping { loader: self, process };
         mapping.need(caller, name);
-        mapping.follow_needs(settled);
+        // The caller's RPATH finds the library, but only the program's is handed on to what that needs.
+        if let Some(opened) = mapping.process.objects.get_mut(first_new) {
+            opened.rpath_lender = Some(0);
+        }
+        if let Err(fault) = mapping.follow_needs(settled) {
+            let obstacle = Some((name.into(), fault));
+            mapping.process.unmet.push(Unmet { name: name.into(), requester: caller, obstacle, passed: Vec::new() });
+        }
         mapping.process
     }
 
@@ -84,8 +124,13 @@ impl Loader {
     }
 
     fn read_preload_file(&self) -> Vec<String> {
-        let text = self.fs.read_text(Path::new("/etc/ld.so.preload")).unwrap_or_default();
+        let text = self.fs.read_text(Path::new(PRELOAD_FILE)).unwrap_or_default();
         let uncommented = text.lines().filter_map(|line| line.split('#').next());
-        uncommented.flat_map(|line| line.split([' ', '\t', ':'])).map(String::from).collect()
+        uncommented
+            .flat_map(|line| line.split([' ', '\t', ':']))
+            .filter(|name| !name.is_empty())
+            .take(MOST_LIST_ENTRIES + 1)
+            .map(String::from)
+            .collect()
     }
 }

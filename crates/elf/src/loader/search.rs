@@ -19,7 +19,7 @@ pub struct Namesake {
 pub(super) fn stages(process: &Process, requester: usize) -> impl Iterator<Item = (Via, &[Folder])> {
     let asking = &process.objects[requester];
     // An RPATH serves all that its object brings in, but a RUNPATH on the one who asks turns them all off.
-    let chain = std::iter::successors(Some(requester), |index| process.objects[*index].requester);
+    let chain = std::iter::successors(Some(requester), |index| process.objects[*index].rpath_lender);
     let rpaths =
         chain.filter(|_| asking.runpath.is_none()).map(|index| (Via::Rpath(index), &*process.objects[index].rpath));
     let defaults = if asking.elf.skips_default_folders { &[][..] } else { &process.glibc.folders };
@@ -75,7 +75,7 @@ impl Loader {
         let elf = self.file(path)?;
         match () {
             _ if elf.architecture != process.glibc.architecture => Err(Unloadable::Foreign(elf.architecture)),
-            _ if elf.is_program => Err(Unloadable::Program),
+            _ if elf.is_program => Err(Unloadable::Program { is_fixed: elf.is_fixed }),
             _ if !elf.is_dynamic => Err(Unloadable::NoDynamicSection),
             _ => Ok(elf),
         }
@@ -156,7 +156,7 @@ impl Loader {
         let glibc = &process.glibc;
         let entries = glibc.cache(&self.fs).find(name, glibc.architecture);
         let mut ranked: Vec<_> =
-            entries.into_iter().filter_map(|entry| Some((glibc.rank(entry.level)?, entry.path))).collect();
+            entries.into_iter().filter_map(|entry| Some((glibc.rank(&entry)?, entry.path))).collect();
         ranked.sort_by_key(|(rank, _)| *rank);
         ranked
             .into_iter()

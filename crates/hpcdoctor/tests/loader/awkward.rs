@@ -1,5 +1,7 @@
 //! Cases that static tools get wrong. Really starting the program decides.
 
+use hpcdoctor_elf::{Launch, Loader, Start};
+use hpcdoctor_fs::Fs;
 use hpcdoctor_lab::Lab;
 
 use crate::{app_without_its_library, check, oracle};
@@ -9,6 +11,11 @@ use crate::{app_without_its_library, check, oracle};
 fn assert_outcome(lab: &Lab, setting: &str, error: Option<&str>) {
     assert_eq!(lab.run(&format!("{setting} ./app")).status == Some(0), error.is_none());
     assert_eq!(check(lab, setting, "./app").rules("error"), Vec::from_iter(error));
+    assert_same_as_ldd(lab, setting);
+}
+
+#[track_caller]
+fn assert_same_as_ldd(lab: &Lab, setting: &str) {
     let [real, ours] =
         ["ldd -r", "hpcdoctor deps --format ldd"].map(|tool| lab.run(&format!("{setting} {tool} ./app 2>&1")).stdout);
     assert_eq!(oracle::difference(&real, &ours), None);
@@ -85,6 +92,7 @@ fn a_version_may_be_missing_or_the_library_unversioned() {
     lab.library("libgreet.so", "int greet() { return 0; }", "-nostdlib");
     assert!(lab.run("./app").stderr.contains("Assertion"));
     assert_eq!(check(&lab, "", "./app").rules("error"), ["loader/unversioned-library"]);
+    assert_eq!(lab.run("hpcdoctor deps app").status, Some(1));
 }
 
 #[test]
@@ -94,6 +102,69 @@ fn origin_follows_the_symlink_that_starts_a_program() {
     lab.program("real/app", "int main() { return greet(); }", "real/libgreet.so -Wl,-rpath,'$ORIGIN'");
     lab.must("ln -s real/app app; ./app; ldd ./app | grep 'not found'");
     assert_eq!(check(&lab, "", "./app").status, Some(0));
+    lab.must("hpcdoctor deps app");
+    assert_same_as_ldd(&lab, "");
+}
+
+#[test]
+fn ldd_uses_the_systems_loader_whichever_the_program_names() {
+    let lab = Lab::new();
+    lab.program("app", "int main() {}", "-Wl,--dynamic-linker,$LAB/ld.so");
+    lab.must("cp /lib64/ld-linux-x86-64.so.2 ld.so");
+    assert_outcome(&lab, "", None);
+}
+
+#[test]
+fn a_set_group_id_program_ignores_the_library_path_and_its_origin() {
+    let other_group = "$([ $UID = 0 ] && echo 1 || id -G | cut -d' ' -f2)";
+    for (setting, rpath) in [("LD_LIBRARY_PATH=$LAB/lib", "/none"), ("", "'$ORIGIN/lib'")] {
+        let lab = app_without_its_library();
+        lab.must(&format!("patchelf --set-rpath {rpath} app; chmod 755 .; chmod g+s app"));
+        assert_outcome(&lab, setting, None);
+        lab.must(&format!("chgrp {other_group} app; chmod g+s app"));
+        assert_outcome(&lab, setting, Some("loader/missing-library"));
+        assert_eq!(lab.run(&format!("{setting} hpcdoctor deps app")).status, Some(1));
+        // Bubblewrap's mounts are `nosuid`.
+        lab.must(&format!("{setting} bwrap --bind / / sh -c './app && hpcdoctor check app'"));
+        let finding = check(&lab, setting, "./app").finding("loader/missing-library");
+        let mut commands = finding["fixes"].as_array().unwrap().iter().filter_map(|fix| fix["command"].as_str());
+        lab.must(&format!("{}; {setting} ./app", commands.next().unwrap()));
+    }
+}
+
+#[test]
+fn a_static_program_takes_no_preloads() {
+    let lab = Lab::new();
+    lab.program("app", "int main() {}", "-static-pie");
+    assert_eq!(lab.run("LD_PRELOAD=/none.so ./app").stderr, "");
+    assert_eq!(check(&lab, "LD_PRELOAD=/none.so", "app").findings().len(), 0);
+}
+
+#[test]
+fn a_program_or_a_misaligned_file_in_a_librarys_place_is_refused_in_the_loaders_words() {
+    let lab = app_without_its_library();
+    // The second program header's offset, in a library that is otherwise sound.
+    let misaligned = "printf '\\10' | dd of=lib/libgreet.so.1 bs=1 seek=128 conv=notrunc";
+    let program = "echo 'int main;' | gcc -xc - -o lib/libgreet.so.1";
+    for making in [misaligned, program, &format!("{program} -no-pie")] {
+        lab.must(making);
+        assert_outcome(&lab, "LD_LIBRARY_PATH=$LAB/lib", Some("loader/unloadable-library"));
+    }
+}
+
+#[test]
+fn a_library_that_is_opened_does_not_borrow_its_openers_rpath() {
+    let lab = chain("", "-Wl,-rpath,$LAB/mid");
+    let rpath = "-Wl,--disable-new-dtags,-rpath,$LAB/mid:$LAB/deep";
+    lab.library("libhost.so", "void *dlopen(), *open_it() { return dlopen(\"libmid.so\", 2); }", rpath);
+    lab.program("app", "void *open_it(); int main() { return !open_it(); }", "libhost.so -Wl,-rpath,$LAB");
+    assert_eq!(lab.run("./app").status, Some(1));
+
+    let (loader, env) = (Loader::new(Fs::host()), Default::default());
+    let launch = Launch { program: "app".as_ref(), env: &env, cwd: lab.root(), start: Start::Plain, patched: None };
+    let process = loader.start(launch).unwrap();
+    let host = process.answering_to("libhost.so").unwrap();
+    assert_eq!(loader.open_in(process, host, "libmid.so").unmet[0].name, "libdeep.so");
 }
 
 #[test]
@@ -154,11 +225,11 @@ fn a_root_has_its_own_cache_and_preload_file() {
     lab.program("root/app", "int main() { return greet(); }", "root/opt/pe/libgreet.so.1");
     lab.must(
         "cp -L --parents /lib64/ld-linux-x86-64.so.2 /lib/x86_64-linux-gnu/libc.so.6 root; mkdir root/etc
-         echo /opt/pe >root/etc/ld.so.conf; echo '/opt/libwatch.so # /opt/none.so' >root/etc/ld.so.preload",
+         echo /opt/pe >root/etc/ld.so.conf; echo '/opt/libwatch.so /opt/$LIB/gone.so # /opt/none.so' >root/etc/ld.so.preload",
     );
     for format in ["new", "compat"] {
         let real = lab.must(&format!(
-            "ldconfig -r root -c {format}; bwrap --bind root / --setenv LD_TRACE_LOADED_OBJECTS 1 /app"
+            "ldconfig -r root -c {format}; bwrap --bind root / --setenv LD_TRACE_LOADED_OBJECTS 1 /app 2>&1"
         ));
         assert_eq!(
             oracle::difference(&real, &lab.must("hpcdoctor deps --root root --format ldd /app")),

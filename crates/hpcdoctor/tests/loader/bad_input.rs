@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use hpcdoctor_elf::{Launch, Loader};
+use hpcdoctor_elf::{Launch, Loader, Start};
 use hpcdoctor_fs::Fs;
 use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestRunner};
 
-use crate::{app_without_its_library, assert_mentions, check};
+use crate::{AS_A_USER, app_without_its_library, assert_mentions, check};
 
 #[test]
 fn each_bad_input_is_named_and_the_others_are_still_checked() {
@@ -49,14 +49,24 @@ fn a_bad_file_in_a_librarys_place_is_a_finding() {
 fn an_unreadable_folder_is_named() {
     let lab = app_without_its_library();
     lab.must("mkdir closed; chmod 0 closed; chmod 111 lib");
-    // Root reads everything unless it gives up that right.
-    let limited = "LD_LIBRARY_PATH=$LAB/closed:$LAB/lib $([ $UID != 0 ] || echo setpriv --bounding-set=-dac_override,-dac_read_search)";
-    let ran = check(&lab, limited, ".");
+    let ran = check(&lab, &format!("LD_LIBRARY_PATH=$LAB/closed:$LAB/lib {AS_A_USER}"), ".");
     assert!(
         ran.status == Some(2) && ran.stderr.contains("closed: Permission denied") && ran.findings().is_empty(),
         "{ran:#?}"
     );
     lab.must("chmod 755 closed lib");
+}
+
+#[test]
+fn a_closed_folder_on_the_path_is_evidence_for_us_and_proves_nothing_for_others() {
+    let lab = app_without_its_library();
+    lab.must("mkdir closed; mv lib closed; chmod 0 closed");
+    let finding =
+        check(&lab, &format!("LD_LIBRARY_PATH=closed/lib {AS_A_USER}"), "app").finding("loader/missing-library");
+    assert_mentions(&finding, &["closed/lib/libgreet.so.1, as you may not open it"]);
+    lab.must("printf '%s\\n' PATH=/bin LD_LIBRARY_PATH=$LAB/closed >theirs");
+    assert_eq!(check(&lab, AS_A_USER, "--env theirs app").status, Some(0));
+    lab.must("chmod 755 closed");
 }
 
 #[test]
@@ -86,7 +96,8 @@ fn a_corrupt_library_is_loaded_or_refused_with_a_reason() {
         let mut bytes = healthy.clone();
         edits.into_iter().for_each(|(at, byte)| bytes[at] = byte);
         lab.write("lib/libgreet.so.1", bytes);
-        let launch = Launch { program: Path::new("app"), env: &env, cwd: lab.root(), patched: None };
+        let launch =
+            Launch { program: Path::new("app"), env: &env, cwd: lab.root(), start: Start::Plain, patched: None };
         let process = Loader::new(Fs::host()).start(launch).unwrap();
         let mut faulty = process
             .unbound()

@@ -187,6 +187,32 @@ fn a_missing_interpreter_and_an_ignored_preload_are_named() {
 }
 
 #[test]
+fn an_ignored_preload_is_named_as_it_is_written_even_with_no_program() {
+    let lab = Lab::new();
+    for program in ["/bin/true", ""] {
+        let finding = check(&lab, "LD_PRELOAD='/opt/xalt/$LIB/libxalt.so'", program).finding("loader/preload-ignored");
+        assert_mentions(&finding, &["library /opt/xalt/$LIB/libxalt.so is", "LD_PRELOAD=/opt/xalt/$LIB"]);
+        assert!(!check(&lab, "LD_PRELOAD='/$LIB/libm.so.6'", program).stdout.contains("loader/"));
+    }
+}
+
+#[test]
+fn two_major_versions_with_symbol_versions_of_their_own_do_not_meet() {
+    let lab = Lab::new();
+    for (second_version, warnings) in [("V3", 0), ("V1", 1)] {
+        for (major, version) in [(1, "V1"), (3, second_version)] {
+            lab.write("map", format!("{version} {{ *; }};"));
+            let source = format!("int major() {{ return {major}; }}");
+            lab.library(&format!("lib/libssl.so.{major}"), &source, "-Wl,--version-script,map");
+        }
+        lab.library("lib/libuser.so", "int ask() { return major(); }", "lib/libssl.so.3");
+        lab.program("app", "int main() { return ask() != 3; }", "lib/libssl.so.1 lib/libuser.so -Wl,-rpath-link,lib");
+        assert_eq!(lab.run(&format!("{HERE} ./app")).status, Some(warnings));
+        assert_eq!(check(&lab, HERE, "app").rules("warning").len(), warnings as usize);
+    }
+}
+
+#[test]
 fn a_pasted_environment_with_folders_that_are_not_here_proves_nothing() {
     let lab = app_without_its_library();
     lab.write("theirs.txt", "HOME=/users/bob\nPATH=/bin\nLD_LIBRARY_PATH=/users/bob/lib\n");

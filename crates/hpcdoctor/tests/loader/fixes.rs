@@ -2,7 +2,7 @@
 
 use hpcdoctor_lab::Lab;
 
-use crate::{app_without_its_library, assert_fails_until_fixed, assert_mentions, check};
+use crate::{AS_A_USER, app_without_its_library, assert_fails_until_fixed, assert_mentions, check};
 
 const MISSING: &str = "loader/missing-library";
 
@@ -72,6 +72,14 @@ fn nothing_is_called_checked_when_no_library_serves() {
     lab.library("lib/libgreet.so.1", "extern int gone; int greet() { return gone; }", "");
     let finding = check(&lab, "", "./app").finding(MISSING);
     assert!(finding["fixes"].as_array().unwrap().iter().all(|fix| fix["verified"] == false), "{finding:#}");
+}
+
+#[test]
+fn patching_is_not_called_checked_for_a_file_that_you_may_not_write() {
+    let lab = app_without_its_library();
+    assert!(check(&lab, AS_A_USER, "app").checked_fixes(MISSING)[1].starts_with("patchelf"));
+    lab.must("chmod a-w app");
+    assert_eq!(check(&lab, AS_A_USER, "app").checked_fixes(MISSING).len(), 1);
 }
 
 #[test]

@@ -6,12 +6,17 @@ mod deps;
 mod faults;
 mod fixes;
 mod graphs;
+mod limits;
 mod oracle;
 mod pmi;
+mod releases;
 mod system;
 mod trees;
 
 use hpcdoctor_lab::{Lab, Ran};
+
+/// Goes before a command. Root reads and writes everything unless it gives up that right.
+const AS_A_USER: &str = "$([ $UID != 0 ] || echo setpriv --bounding-set=-dac_override,-dac_read_search)";
 
 /// `./app`, which calls `greet` in `lib/libgreet.so.1` and has no way to find it.
 fn app_without_its_library() -> Lab {

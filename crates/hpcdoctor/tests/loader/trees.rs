@@ -1,5 +1,7 @@
 //! Many files at once.
 
+use hpcdoctor_lab::{Lab, tool};
+
 use crate::{app_without_its_library, assert_mentions, check};
 
 #[test]
@@ -19,8 +21,8 @@ fn one_cause_in_many_files_is_one_finding_with_a_fix_for_all() {
 fn a_library_may_find_its_neighbours_through_the_program() {
     let lab = app_without_its_library();
     lab.library("lib/plugins/plugin.so", "int run() { return greet(); }", "lib/libgreet.so.1");
-    lab.must("patchelf --set-rpath '$ORIGIN/lib' app");
-    assert_eq!(check(&lab, "", ".").status, Some(0));
+    lab.must("patchelf --set-rpath '$ORIGIN/lib' app; cd lib; mv libgreet.so.1{,.2.3}; ln -s libgreet.so.1{.2.3,}");
+    assert_eq!(check(&lab, "", ".").findings().len(), 0);
     assert_eq!(check(&lab, "", "lib/plugins").rules("error"), ["loader/missing-library"]);
 }
 
@@ -32,4 +34,20 @@ fn an_optional_plugin_that_cannot_load_is_no_error_in_a_working_tree() {
     assert_eq!(check(&lab, "", "prefix").rules("warning"), ["loader/missing-library"]);
     lab.must("mv prefix/lib/core/* prefix/lib");
     assert_eq!(check(&lab, "", "prefix").rules("error"), ["loader/missing-library"]);
+}
+
+#[test]
+fn healthy_conda_prefixes_with_sysroots_and_gpu_plugins_are_quiet() {
+    for (name, unchecked) in [("glibc-2.28", "sysroot"), ("glibc-2.28-aarch64", "sysroot"), ("openmpi", "")] {
+        let ran = check(&Lab::new(), "", &tool(name).to_string_lossy());
+        assert_eq!((ran.status, ran.rules("warning")), (Some(0), vec![]), "{ran:#?}");
+        assert_mentions(&ran.json()["unchecked"], &[unchecked]);
+    }
+}
+
+#[test]
+fn a_cross_compilers_library_is_not_judged_against_this_machine() {
+    let ran = check(&Lab::new(), "", &format!("{}/*/sysroot/lib64/libm.so.6", tool("glibc-2.28-aarch64").display()));
+    assert_eq!(ran.findings().len(), 0);
+    assert_mentions(&ran.json()["unchecked"], &["no loader for aarch64"]);
 }

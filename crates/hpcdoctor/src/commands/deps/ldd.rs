@@ -17,24 +17,28 @@ pub(super) fn text(outcome: &Outcome) -> String {
     }
     for preload in &process.ignored_preloads {
         let is_32_bit = |(_, fault): &(_, Unloadable)| matches!(fault, Unloadable::Foreign(other) if !other.is_64_bit);
-        let not_found = if preload.passed.iter().any(is_32_bit) {
+        let not_found = if preload.unmet.passed.iter().any(is_32_bit) {
             "wrong ELF class: ELFCLASS32"
         } else {
             "cannot open shared object file"
         };
-        let why = preload.obstacle.as_ref().map_or(not_found, |(_, fault)| fault.loader_message());
+        let why = preload.unmet.obstacle.as_ref().map_or(not_found, |(_, fault)| fault.loader_message());
         _ = writeln!(
             out,
-            "ERROR: ld.so: object '{}' from LD_PRELOAD cannot be preloaded ({why}): ignored.",
-            preload.name
+            "ERROR: ld.so: object '{}' from {} cannot be preloaded ({why}): ignored.",
+            preload.name, preload.source
         );
     }
-    if let Some((path, fault)) = process.unmet.iter().find_map(|unmet| unmet.obstacle.as_ref()) {
+    if let Some((unmet, (path, fault))) = process.unmet.iter().find_map(|unmet| Some((unmet, unmet.obstacle.as_ref()?)))
+    {
+        // These show only once the file has passed as ELF, and by then the loader goes by the name that was asked for.
+        let is_late =
+            matches!(fault, Unloadable::Program { .. } | Unloadable::NoDynamicSection | Unloadable::Misaligned);
+        let file = if is_late { unmet.name.clone() } else { path.display().to_string() };
         _ = writeln!(
             out,
-            "{}: error while loading shared libraries: {}: {}",
+            "{}: error while loading shared libraries: {file}: {}",
             program.spelling,
-            path.display(),
             fault.loader_message()
         );
         return harmless(&out).into();

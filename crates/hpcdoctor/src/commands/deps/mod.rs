@@ -9,7 +9,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use hpcdoctor_check::Scene;
-use hpcdoctor_elf::{Process, VersionFault};
+use hpcdoctor_elf::{Process, Unbound, UnmetVersion};
 use hpcdoctor_model::text::harmless;
 use serde_json::json;
 
@@ -54,7 +54,8 @@ pub fn run(args: Args, session: &Session) -> Result<ExitCode> {
             render::print(&format!("{}:\n", harmless(&given.to_string_lossy())))?;
         }
         let path = spelled(session, &mut scene, given);
-        let (process, inside) = match container::in_place(&scene, &path, &args.container, Scene::load) {
+        let load = if format == Format::Ldd { Scene::trace } else { Scene::load };
+        let (process, inside) = match container::in_place(&scene, &path, &args.container, load) {
             Ok(loaded) => loaded,
             Err(error) => {
                 crate::complain(&crate::inputs::why_unreadable(&scene, given, &error));
@@ -90,8 +91,8 @@ fn spelled(session: &Session, scene: &mut Scene, given: &Path) -> PathBuf {
 /// A process with all of its symbols bound.
 struct Outcome<'a> {
     process: &'a Process,
-    unmet_versions: Vec<hpcdoctor_elf::UnmetVersion<'a>>,
-    unbound: Vec<hpcdoctor_elf::Unbound<'a>>,
+    unmet_versions: Vec<UnmetVersion<'a>>,
+    unbound: Vec<Unbound<'a>>,
 }
 
 impl<'a> Outcome<'a> {
@@ -103,7 +104,7 @@ impl<'a> Outcome<'a> {
         let is_program = self.process.program().elf.is_started();
         !self.process.unmet.is_empty()
             || self.process.interpreter_fault.is_some()
-            || self.unmet_versions.iter().any(|unmet| unmet.fault == VersionFault::Missing)
+            || self.unmet_versions.iter().any(|unmet| unmet.fault.is_fatal())
             || (is_program && self.unbound.iter().any(|missing| !missing.is_lazy))
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use hpcdoctor_check::Scene;
-use hpcdoctor_elf::{Process, Slot, Unmet, VersionFault, Via};
+use hpcdoctor_elf::{Process, Slot, Start, Unmet, Via};
 use hpcdoctor_model::text::{counted, harmless};
 use hpcdoctor_rules::symbols::{readable, with_release};
 use serde_json::{Value, json};
@@ -22,6 +22,11 @@ pub(super) fn text(scene: &Scene, outcome: &Outcome, verbose: bool) -> String {
         _ = writeln!(out, "{RED}its interpreter {} {fault}{RED:#}", harmless(interpreter));
     } else if program.elf.needed.is_empty() {
         out.push_str("needs no shared library\n");
+    }
+    if !process.uses_glibc() {
+        out.push_str("its loader is not glibc's, and may search otherwise than is shown\n");
+    } else if process.start == Start::Privileged {
+        out.push_str("it is set-user-ID or set-group-ID, so the loader ignores LD_LIBRARY_PATH and $ORIGIN\n");
     }
     // Each entry waits with the branches to its left, and whether it is the last of its parent's.
     let mut pending = vec![(Slot::Loaded(0), String::new(), true)];
@@ -93,7 +98,7 @@ fn problems(outcome: &Outcome, verbose: bool, out: &mut String) {
     let process = outcome.process;
     let name = |index: usize| process.objects[index].file_name();
     let preloads = process.ignored_preloads.iter().map(|preload| format!("ignored preload {}", preload.name));
-    let versions = outcome.unmet_versions.iter().filter(|unmet| unmet.fault == VersionFault::Missing).map(|unmet| {
+    let versions = outcome.unmet_versions.iter().filter(|unmet| unmet.fault.is_fatal()).map(|unmet| {
         let version = with_release(&String::from_utf8_lossy(unmet.version.name));
         format!("missing version {version} of {}, needed by {}", name(unmet.library), name(unmet.object))
     });
@@ -139,7 +144,7 @@ pub(super) fn json(scene: &Scene, outcome: &Outcome) -> Value {
             json!({"name": unmet.name, "path": null, "needed_by": path(unmet.requester), "why": why})
         }
     });
-    let versions = outcome.unmet_versions.iter().filter(|unmet| unmet.fault == VersionFault::Missing).map(|unmet| {
+    let versions = outcome.unmet_versions.iter().filter(|unmet| unmet.fault.is_fatal()).map(|unmet| {
         json!({"version": String::from_utf8_lossy(unmet.version.name), "library": path(unmet.library), "needed_by": path(unmet.object)})
     });
     let symbols = outcome.unbound.iter().map(|missing| {

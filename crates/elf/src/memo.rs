@@ -1,16 +1,13 @@
-//! Reading each file once, however many names and threads lead to it.
+//! Doing a piece of work once, however many threads ask for it.
 
 use std::borrow::Borrow;
 use std::hash::Hash;
-use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use foldhash::HashMap;
 
-use crate::{Elf, Loader, Unloadable};
-
 /// Values that are computed once for each key. Threads wait only for the key that they ask for.
-pub(super) struct Memo<K, V>(Mutex<HashMap<K, Arc<OnceLock<V>>>>);
+pub struct Memo<K, V>(Mutex<HashMap<K, Arc<OnceLock<V>>>>);
 
 impl<K, V> Default for Memo<K, V> {
     fn default() -> Self {
@@ -27,14 +24,5 @@ impl<K: Hash + Eq, V: Clone> Memo<K, V> {
         let cell = cells.get(key).cloned().unwrap_or_else(|| cells.entry(key.to_owned()).or_default().clone());
         drop(cells);
         cell.get_or_init(compute).clone()
-    }
-}
-
-impl Loader {
-    pub fn file(&self, path: &Path) -> Result<Arc<Elf>, Unloadable> {
-        self.by_path.get(path, || {
-            let file = self.fs.open(path)?;
-            self.by_identity.get(&file.metadata.id, || Elf::read(&file, &self.fs, path).map(Arc::new))
-        })
     }
 }
