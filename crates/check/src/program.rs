@@ -3,11 +3,12 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use foldhash::HashSet;
 use hpcdoctor_elf::Process;
 use hpcdoctor_fs::FileId;
-use hpcdoctor_model::{Finding, Report};
+use hpcdoctor_model::{Finding, Fix, Report};
 
-use crate::loading::{self, Fault};
+use crate::loading::{self, FEWEST_FOLDED, Fault};
 use crate::{Scene, stack};
 
 /// Each search for a fix starts the program many times over. By then the cause is plain from the first faults.
@@ -50,9 +51,7 @@ pub fn judge_program(scene: &Scene, program: &Path) -> io::Result<Report> {
 pub fn check_target(scene: &Scene, target: &Target) -> io::Result<Report> {
     let process = target.load(scene)?;
     let examination = Examination::of(scene, target, &process);
-    let (first, rest) = examination.faults.split_at(examination.faults.len().min(MOST_FAULTS_FIXED));
-    let fixed = first.iter().map(|fault| examination.with_fixes(fault));
-    let findings = fixed.chain(rest.iter().map(|fault| fault.finding.clone())).collect();
+    let findings = examination.all_with_fixes();
     let mut report = Report { findings, ..examination.report };
     report.rank();
     Ok(report)
@@ -85,6 +84,28 @@ impl<'a> Examination<'a> {
 
     pub fn is_cured(&self, fault: &Finding, scene: &Scene) -> bool {
         self.retry(scene, None).is_some_and(|after| self.report.is_cured_in(&after, fault))
+    }
+
+    /// Many missing libraries mostly have one cure, which is not searched for again.
+    fn all_with_fixes(&self) -> Vec<Finding> {
+        let is_one_of_many = |fault: &Fault| self.faults.len() >= FEWEST_FOLDED && fault.absent_library().is_some();
+        // Each with the titles of the findings that it leaves.
+        let mut cures: Vec<(Fix, HashSet<String>)> = Vec::new();
+        let mut searches = 0..MOST_FAULTS_FIXED;
+        let fixed = |fault: &Fault| {
+            let known = cures.iter().find(|(_, left)| is_one_of_many(fault) && !left.contains(&fault.finding.title));
+            if let Some((fix, _)) = known {
+                return Finding { fixes: vec![fix.clone()], ..fault.finding.clone() };
+            }
+            let finding = searches.next().map_or_else(|| fault.finding.clone(), |_| self.with_fixes(fault));
+            if let Some(fix) = finding.fixes.first().filter(|fix| is_one_of_many(fault) && fix.verified)
+                && let Some(after) = self.retry(&self.scene.changed(&fix.changes), None)
+            {
+                cures.push((fix.clone(), after.findings.into_iter().map(|left| left.title).collect()));
+            }
+            finding
+        };
+        self.faults.iter().map(fixed).collect()
     }
 
     /// The finding with the fixes that work put first.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use hpcdoctor_elf::{Elf, Unloadable};
+use hpcdoctor_elf::{Architecture, Elf, Unloadable};
 use hpcdoctor_model::text::{counted, listing};
 use hpcdoctor_model::{Evidence, Finding, Report, Severity};
 use rayon::prelude::*;
@@ -30,6 +30,8 @@ struct Tree<'a> {
     folders: HashSet<&'a Path>,
     /// Folders with a C library of their own, such as a compiler's sysroot.
     systems: HashSet<&'a Path>,
+    /// Those of under a quarter of the files, as of a profiler's agents for other machines.
+    guests: Vec<Architecture>,
 }
 
 impl<'a> Tree<'a> {
@@ -37,7 +39,14 @@ impl<'a> Tree<'a> {
         let sonames = binaries.iter().filter_map(|(_, elf)| elf.soname.as_deref());
         let is_loader = |soname: &str| soname.starts_with("ld-linux") || soname.starts_with("ld64.so");
         let loaders = binaries.iter().filter(|(_, elf)| elf.soname.as_deref().is_some_and(is_loader));
+        let mut counts: HashMap<Architecture, usize> = HashMap::default();
+        binaries.iter().for_each(|(_, elf)| *counts.entry(elf.architecture).or_default() += 1);
         Self {
+            guests: counts
+                .into_iter()
+                .filter(|(_, count)| count * 4 < binaries.len())
+                .map(|(guest, _)| guest)
+                .collect(),
             names: binaries.iter().filter_map(|(path, _)| path.file_name()?.to_str()).chain(sonames).collect(),
             folders: files.iter().filter_map(|path| path.parent()).collect(),
             systems: loaders.filter_map(|(path, _)| system_around(path)).collect(),
@@ -137,6 +146,11 @@ fn examine<'a>(scene: &Scene, path: &'a Path, elf: &Elf, tree: &Tree<'a>) -> (Ve
         Ok(process) => process,
         Err(error) => return (Vec::new(), Report { unreadable: vec![format!("{}: {error}", path.display())], ..rest }),
     };
+    if process.interpreter_fault.is_some() && tree.guests.contains(&elf.architecture) {
+        let why = "this machine has no loader for them; name one of them to have it judged";
+        rest.leave_unchecked(format!("the few programs for {}", elf.architecture), why);
+        return (Vec::new(), rest);
+    }
     let Examination { faults, report, .. } = Examination::of(scene, &target, &process);
     rest = Report { findings: Vec::new(), ..report };
     let mut findings = Vec::new();

@@ -10,10 +10,17 @@ use hpcdoctor_model::{Evidence, Facts, Finding, Severity};
 use super::{Fault, Lack};
 use crate::Scene;
 
-/// They come with the GPU's driver, so a login node rightly lacks them.
-const DRIVER_LIBRARIES: [&str; 2] = ["libcuda.so.1", "libnvidia-ml.so.1"];
 /// Stands for every program that has no search path of its own.
 const PLAIN_PROGRAM: &str = "/bin/sh";
+
+/// How the symbols start of a library that comes with the GPU's driver, and that a login node rightly lacks.
+pub(super) fn driver_prefix(library: &str) -> Option<&'static str> {
+    match library {
+        "libcuda.so.1" => Some("cu"),
+        "libnvidia-ml.so.1" => Some("nvml"),
+        _ => None,
+    }
+}
 
 pub(super) fn faults<'a>(scene: &Scene, process: &'a Process) -> Vec<Fault<'a>> {
     let program = process.program();
@@ -101,7 +108,7 @@ fn missing(scene: &Scene, process: &Process, unmet: &Unmet, mut values: Facts) -
     // The extension modules of a wheel lend their RPATH to the libraries that it bundles.
     let is_bundled = process.program().path.parent().and_then(Path::extension).is_some_and(|end| end == "libs");
     let excuse = match () {
-        _ if DRIVER_LIBRARIES.contains(&&*unmet.name) => Some("driver"),
+        _ if driver_prefix(&unmet.name).is_some() => Some("driver"),
         _ if has_rival_build(scene, process) => Some("rival_build"),
         _ if is_bundled => Some("bundled"),
         _ => None,

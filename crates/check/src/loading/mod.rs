@@ -2,6 +2,7 @@
 
 mod confirm;
 mod duplicates;
+mod folding;
 mod libraries;
 mod near_miss;
 mod partial;
@@ -15,7 +16,9 @@ use std::path::Path;
 pub use confirm::confirm_loader_failure;
 pub(crate) use duplicates::CRAY_MPI_COMPILERS;
 pub use duplicates::{mpi_family, mpi_family_of_soname};
-use hpcdoctor_elf::{Elf, Process, Symbol, Via};
+pub(crate) use folding::FEWEST_FOLDED;
+pub use folding::fold_missing_libraries;
+use hpcdoctor_elf::{Elf, Process, Symbol, Unbound, Via};
 use hpcdoctor_model::{Fact, Finding, Report};
 pub(crate) use libraries::ignored_preloads;
 pub use partial::is_partial_tree;
@@ -87,9 +90,15 @@ pub(crate) fn faults<'a>(scene: &Scene, process: &'a Process, report: &mut Repor
     }
     let mut faults =
         if scene.is_partial { partial::faults(scene, process, report) } else { libraries::faults(scene, process) };
-    // Without all of its libraries, a process lacks symbols and versions as a matter of course.
-    if !scene.is_partial && process.unmet.is_empty() && process.interpreter_fault.is_none() {
-        faults.extend(symbols::faults(scene, process, report));
+    if !scene.is_partial && process.interpreter_fault.is_none() {
+        let unbound = unbound_in_spite_of_libraries(process).unwrap_or_else(|| {
+            if !faults.iter().any(|fault| fault.finding.is_error()) {
+                report
+                    .leave_unchecked("symbols", "any may be in a library that is missing here; check where it is not");
+            }
+            Vec::new()
+        });
+        faults.extend(symbols::faults(scene, process, unbound, report));
     }
     if let Some(why) = (!faults.is_empty()).then(|| doubt(scene)).flatten() {
         faults.iter().for_each(|fault| {
@@ -101,10 +110,19 @@ pub(crate) fn faults<'a>(scene: &Scene, process: &'a Process, report: &mut Repor
     faults
 }
 
+/// Without all of its libraries, a process lacks symbols as a matter of course. Only a driver's are known by name.
+fn unbound_in_spite_of_libraries(process: &Process) -> Option<Vec<Unbound<'_>>> {
+    let prefixes =
+        process.unmet.iter().map(|unmet| libraries::driver_prefix(&unmet.name)).collect::<Option<Vec<_>>>()?;
+    let mut unbound = process.unbound();
+    unbound.retain(|missing| !prefixes.iter().any(|prefix| missing.symbol.name.starts_with(prefix.as_bytes())));
+    Some(unbound)
+}
+
 fn beyond_the_model(scene: &Scene, process: &Process) -> Option<String> {
     let elf = &process.program().elf;
     let has_loader = process.objects.iter().any(|loaded| loaded.via == Via::Interpreter);
-    if !process.uses_glibc() {
+    if !process.uses_glibc() && (process.interpreter_fault.is_none() || scene.is_partial) {
         return Some("the program's loader is not glibc's, which is the one that is modelled".into());
     }
     // A cross compiler's libraries, for one. A program that cannot start is a finding.

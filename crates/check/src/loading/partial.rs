@@ -52,7 +52,7 @@ pub(super) fn faults<'a>(scene: &Scene, process: &'a Process, report: &mut Repor
         report.leave_unchecked(format!("the need for {names}"), "the tree that --root names has no system libraries");
     }
     if lacks_only_runtimes(process) {
-        let found = symbols::faults(scene, process, &mut Report::default()).into_iter();
+        let found = symbols::faults(scene, process, process.unbound(), &mut Report::default()).into_iter();
         faults.extend(found.filter(|fault| ABOUT_PRESENT_FILES.contains(&fault.finding.rule.as_str())));
     }
     faults

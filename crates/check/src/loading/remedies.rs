@@ -43,10 +43,13 @@ struct Plan {
 pub(crate) fn add_remedies(examination: &Examination, fault: &Fault, finding: &mut Finding) {
     let Some(lack) = &fault.lack else { return };
     let mut fixes: Vec<Fix> = from_module(examination, fault, lack).into_iter().collect();
-    let search = |must_cure_all| {
-        let mut search =
-            Search { original: examination, fault: &fault.finding, must_cure_all, trials_left: MOST_TRIALS };
-        search.extend(examination, fault, &Plan::default())
+    let mut dead_end = None;
+    let mut search = |must_cure_all| {
+        let (original, trials_left) = (examination, MOST_TRIALS);
+        let mut search = Search { original, fault: &fault.finding, must_cure_all, trials_left, dead_end: None };
+        let plan = search.extend(examination, fault, &Plan::default());
+        dead_end = search.dead_end;
+        plan
     };
     // A fix after which the program starts beats one that leaves its other faults as they are.
     if let Some(plan) = search(true).or_else(|| search(false)) {
@@ -56,6 +59,8 @@ pub(crate) fn add_remedies(examination: &Examination, fault: &Fault, finding: &m
         }
         fixes.push(Fix::environment(listing(&plan.steps, MOST_STEPS), merged(plan.changes.clone())).checked());
         fixes.extend(lasting(examination, fault, &plan));
+    } else if fixes.is_empty() {
+        finding.evidence.extend(dead_end);
     }
     // The rule's own advice is for when nothing better is known.
     if !fixes.is_empty() {
@@ -149,6 +154,8 @@ struct Search<'a> {
     /// Whether the plan must also supply all else that the program lacks.
     must_cure_all: bool,
     trials_left: usize,
+    /// The first library that had what is lacking, and the error that it led to.
+    dead_end: Option<Evidence>,
 }
 
 impl Search<'_> {
@@ -181,11 +188,14 @@ impl Search<'_> {
         let is_old = |left: &Fault| self.original.faults.iter().any(|old| old.cause == left.cause);
         let is_in_the_way =
             |left: &&Fault| left.finding.is_error() && ((self.must_cure_all && left.lack.is_some()) || !is_old(left));
-        match now.faults.iter().find(is_in_the_way) {
-            None => self.original.report.is_cured_in(&now.report, self.fault).then_some(plan),
-            Some(next) if plan.changes.len() < MOST_STEPS => self.extend(now, next, &plan),
-            Some(_) => None,
-        }
+        let Some(next) = now.faults.iter().find(is_in_the_way) else {
+            return self.original.report.is_cured_in(&now.report, self.fault).then_some(plan);
+        };
+        let finished = if plan.changes.len() < MOST_STEPS { self.extend(now, next, &plan) } else { None };
+        let path = &plan.libraries[0].path;
+        let tried = || Evidence::about(path, format!("tried {}, but then {}", path.display(), next.finding.title));
+        self.dead_end.get_or_insert_with(tried);
+        finished
     }
 }
 

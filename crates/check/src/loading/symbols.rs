@@ -14,9 +14,13 @@ use crate::Scene;
 /// Explaining a near miss searches every library's symbols, and one explains the rest.
 const MOST_NEAR_MISS_SEARCHES: usize = 3;
 
-pub(super) fn faults<'a>(scene: &Scene, process: &'a Process, report: &mut Report) -> Vec<Fault<'a>> {
+pub(super) fn faults<'a>(
+    scene: &Scene,
+    process: &'a Process,
+    mut unbound: Vec<Unbound<'a>>,
+    report: &mut Report,
+) -> Vec<Fault<'a>> {
     let mut unmet_versions = process.unmet_versions();
-    let mut unbound = process.unbound();
     unmet_versions.retain(|unmet| unmet.fault != VersionFault::MissingWeak);
     let refused = unmet_versions.iter().filter(|unmet| unmet.fault == VersionFault::Missing);
     let refused = HashSet::from_iter(refused.map(|unmet| (unmet.object, unmet.version.name)));

@@ -88,9 +88,13 @@ fn starter(survey: &Survey) -> Option<(Starter, Evidence)> {
     let by_default = || {
         let path = PathBuf::from(scene.env.get("SLURM_CONF").unwrap_or("/etc/slurm/slurm.conf"));
         let text = survey.files()?.read_text(&scene.absolute(&path)).ok()?;
-        let (line, number) =
-            text.lines().zip(1..).filter(|(line, _)| line.to_lowercase().starts_with("mpidefault=")).last()?;
-        srun(line.split(['=', ' ', '#']).nth(1)?, false, Evidence::quote(path, number, line))
+        let settings = text.lines().zip(1..).filter_map(|(line, number)| {
+            let (key, value) = line.split('#').next()?.split_once('=')?;
+            let plugin = value.split_whitespace().next().filter(|_| key.trim().eq_ignore_ascii_case("MpiDefault"))?;
+            Some((plugin, line, number))
+        });
+        let (plugin, line, number) = settings.last()?;
+        srun(plugin.trim_matches('"'), false, Evidence::quote(path, number, line))
     };
     match (survey.facts.first("launcher"), survey.launch_option("", "--mpi")) {
         (None, _) => by_variable(),

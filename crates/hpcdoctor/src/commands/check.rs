@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use hpcdoctor_check::fold_missing_libraries;
 use hpcdoctor_check::stack::check_environment;
 use hpcdoctor_model::Report;
 
@@ -32,6 +33,7 @@ pub fn run(args: Args, session: &Session) -> Result<ExitCode> {
     let paths: Vec<PathBuf> = args.paths.iter().map(|given| session.locate(&mut scene, given)).collect();
     let mut report: Report =
         if paths.is_empty() { check_environment(&scene) } else { inputs::check(&scene, &paths, &args.container) };
+    fold_missing_libraries(&mut report);
     report.rank();
     session.conclude(report)
 }

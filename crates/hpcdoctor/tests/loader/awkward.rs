@@ -156,7 +156,7 @@ fn a_program_or_a_misaligned_file_in_a_librarys_place_is_refused_in_the_loaders_
 fn a_library_that_is_opened_does_not_borrow_its_openers_rpath() {
     let lab = chain("", "-Wl,-rpath,$LAB/mid");
     let rpath = "-Wl,--disable-new-dtags,-rpath,$LAB/mid:$LAB/deep";
-    lab.library("libhost.so", "void *dlopen(), *open_it() { return dlopen(\"libmid.so\", 2); }", rpath);
+    lab.library("libhost.so", "void *dlopen(); void *open_it() { return dlopen(\"libmid.so\", 2); }", rpath);
     lab.program("app", "void *open_it(); int main() { return !open_it(); }", "libhost.so -Wl,-rpath,$LAB");
     assert_eq!(lab.run("./app").status, Some(1));
 

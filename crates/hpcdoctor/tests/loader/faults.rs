@@ -180,9 +180,11 @@ fn two_major_versions_and_two_rocms_are_warnings() {
 #[test]
 fn a_missing_interpreter_and_an_ignored_preload_are_named() {
     let lab = Lab::new();
-    lab.program("app", "int main() {}", "-Wl,--dynamic-linker,/opt/glibc/ld.so");
-    assert_eq!(lab.run("./app").status, Some(127));
-    assert_eq!(check(&lab, "", "./app").rules("error"), ["loader/missing-interpreter"]);
+    for interpreter in ["/opt/glibc/ld.so", "/opt/alpine/ld-musl-x86_64.so.1"] {
+        lab.program("app", "int main() {}", &format!("-Wl,--dynamic-linker,{interpreter}"));
+        assert_eq!(lab.run("./app").status, Some(127));
+        assert_eq!(check(&lab, "", "./app").rules("error"), ["loader/missing-interpreter"]);
+    }
     assert_eq!(check(&lab, "LD_PRELOAD=/nowhere/libtool.so", "/bin/true").rules("warning"), ["loader/preload-ignored"]);
 }
 
@@ -210,6 +212,22 @@ fn two_major_versions_with_symbol_versions_of_their_own_do_not_meet() {
         assert_eq!(lab.run(&format!("{HERE} ./app")).status, Some(warnings));
         assert_eq!(check(&lab, HERE, "app").rules("warning").len(), warnings as usize);
     }
+}
+
+#[test]
+fn a_missing_library_hides_no_missing_version_and_a_missing_driver_no_symbol() {
+    let lab = app_without_its_library();
+    lab.must("sed -i s/GLIBC_2.34/GLIBC_2.99/ app");
+    let ran = check(&lab, "", "app");
+    assert_eq!(ran.rules("error"), ["loader/missing-library", "loader/missing-version"]);
+    assert!(ran.checked_fixes("loader/missing-library")[0].contains("LD_LIBRARY_PATH"));
+
+    lab.library("libcuda.so.1", "int cuInit() {}", "");
+    lab.program("app", "int main() { return cuInit() + greet(); }", "libcuda.so.1 lib/libgreet.so.1 -Wl,-z,now");
+    lab.must("rm libcuda.so.1");
+    assert_eq!(check(&lab, HERE, "app").status, Some(0));
+    lab.library("lib/libgreet.so.1", "int other;", "");
+    assert_mentions(&check(&lab, HERE, "app").finding("loader/missing-symbol")["title"], &["needs greet"]);
 }
 
 #[test]

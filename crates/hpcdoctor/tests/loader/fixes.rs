@@ -1,6 +1,6 @@
 //! Where fixes are looked for, and that the printed commands work in bash.
 
-use hpcdoctor_lab::Lab;
+use hpcdoctor_lab::{Lab, Site};
 
 use crate::{AS_A_USER, app_without_its_library, assert_fails_until_fixed, assert_mentions, check};
 
@@ -72,6 +72,7 @@ fn nothing_is_called_checked_when_no_library_serves() {
     lab.library("lib/libgreet.so.1", "extern int gone; int greet() { return gone; }", "");
     let finding = check(&lab, "", "./app").finding(MISSING);
     assert!(finding["fixes"].as_array().unwrap().iter().all(|fix| fix["verified"] == false), "{finding:#}");
+    assert_mentions(&finding, &["lib/libgreet.so.1, but then libgreet.so.1 needs gone"]);
 }
 
 #[test]
@@ -91,4 +92,46 @@ fn explain_finds_the_folder_that_the_job_lacked() {
         lab.run(&format!("LD_LIBRARY_PATH={} hpcdoctor explain --format json job.out", away.path("greet").display()));
     assert_mentions(&ran.finding(MISSING), &["the job's environment or node differed"]);
     lab.must(&format!("{}; ./app", ran.checked_fixes(MISSING)[0]));
+}
+
+#[test]
+fn a_module_that_a_programs_finding_advises_is_one_of_the_sites_and_is_tried() {
+    let (site, rule) = (Site::new(), "compiler/cce-rocm-too-old");
+    let load = "module load cce/16.0.1 rocm/5.2.3; module unload cray-mpich";
+    site.must(&format!(
+        "{load}; hipcc --offload-arch=gfx90a -mcode-object-version=4 -fPIC -c kernel.hip; cc kernel.o -o app"
+    ));
+    let check = |fix: &str| site.run(&format!("{{ {load}; {fix}; }} >&2; hpcdoctor check --format json app"));
+    let after = check(&check(":").checked_fixes(rule)[0]);
+    assert!(after.findings().iter().all(|finding| finding["rule"] != rule), "{after:#?}");
+}
+
+#[test]
+fn a_module_that_has_the_library_is_a_checked_fix_for_a_whole_tree() {
+    let site = Site::new();
+    site.must(
+        "module load rocm/6.2.4; mkdir bin; hipcc --offload-arch=gfx90a kernel.hip -o bin/app
+               patchelf --remove-rpath bin/app; cp bin/app bin/other",
+    );
+    let fixes = site.run("hpcdoctor check --format json bin").checked_fixes(MISSING);
+    assert!(fixes[0].starts_with("module load"), "{fixes:?}");
+    assert!(!site.must(&format!("{}; ldd bin/*", fixes[0])).contains("not found"));
+}
+
+#[test]
+fn a_command_that_loads_no_library_is_not_told_about_the_modules() {
+    let site = Site::new();
+    let ran = site.run("module load cray-mpich/9.1.0; hpcdoctor check; hpcdoctor run -- false");
+    assert!(ran.stdout.contains("library-not-selected") && !ran.stderr.contains("library-not-selected"), "{ran:#?}");
+}
+
+#[test]
+fn many_missing_libraries_with_one_cure_are_one_finding() {
+    let lab = app_without_its_library();
+    lab.must("for i in $(seq 80); do cp lib/libgreet.so.1 lib/lib$i.so; echo --add-needed lib$i.so; done >more; patchelf $(<more) app");
+    assert_eq!(check(&lab, "", "app").findings().len(), 1);
+    assert_mentions(
+        &assert_fails_until_fixed(&lab, "", MISSING),
+        &["nor are 80 other libraries", "lib80.so", "patchelf"],
+    );
 }

@@ -2,7 +2,7 @@
 
 use hpcdoctor_lab::Lab;
 
-use crate::{app_without_its_library, check};
+use crate::{app_without_its_library, assert_mentions, check};
 
 /// Writes `big.so`, a sparse library whose dynamic section has the entries of a Python expression.
 /// Its strings, which are `lib0`, `lib1` and so on at every 8th byte, start at address 2^20.
@@ -65,5 +65,5 @@ fn a_tree_past_a_limit_is_refused() {
 #[test]
 fn many_missing_libraries_below_the_limit_are_all_told() {
     let ran = check(&Lab::new(), &format!("{FORGE}; forge '[(1, 8 * n) for n in range(300)]';"), "big.so");
-    assert_eq!(ran.rules("error").len(), 300);
+    assert_mentions(&ran.findings()[0], &["lib0 is not found, nor are 299 other libraries", "lib298 and lib299"]);
 }

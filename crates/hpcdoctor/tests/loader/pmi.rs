@@ -1,6 +1,6 @@
 //! A launcher's `libpmi.so.0` ahead of Cray's. Slurm's library is the real one; Cray's is a stand-in.
 
-use hpcdoctor_lab::{Lab, tool};
+use hpcdoctor_lab::{Lab, follow_manual, tool};
 
 use crate::{assert_fails_until_fixed, assert_mentions, check};
 
@@ -61,6 +61,15 @@ fn a_log_about_another_program_of_the_same_name_is_not_judged_here() {
     let finding =
         lab.run(&format!("{LAUNCHED} hpcdoctor explain --format json job.out")).finding("loader/missing-symbol");
     assert!(!finding.to_string().contains("libpmi"), "{finding:#}");
+}
+
+#[test]
+fn the_manual_holds() {
+    let lab = Lab::new();
+    lab.library("cray/libpmi.so.0", "int PMI_Allgather() { return 0; }", "");
+    lab.library("flux/libpmi.so.0", "int flux_pmi_library;", "");
+    lab.program("app", "int main() { return PMI_Allgather(); }", "cray/libpmi.so.0");
+    follow_manual("libraries.md", |script| lab.run(&format!("export LD_LIBRARY_PATH=$LAB/flux:$LAB/cray; {script}")));
 }
 
 #[test]

@@ -51,3 +51,12 @@ fn a_cross_compilers_library_is_not_judged_against_this_machine() {
     assert_eq!(ran.findings().len(), 0);
     assert_mentions(&ran.json()["unchecked"], &["no loader for aarch64"]);
 }
+
+#[test]
+fn a_few_programs_for_other_machines_do_not_spoil_a_tree() {
+    let lab = Lab::new();
+    lab.must(&format!("cp /bin/true {}/*/sysroot/usr/bin/getconf .", tool("glibc-2.28-aarch64").display()));
+    assert_eq!(check(&lab, "", ".").rules("error"), ["loader/missing-interpreter"]);
+    lab.must("cp /bin/{false,cat,ls} .");
+    assert_mentions(&check(&lab, "", ".").json()["unchecked"], &["programs for aarch64"]);
+}

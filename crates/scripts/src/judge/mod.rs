@@ -45,8 +45,9 @@ pub fn follow(context: &Context, script: &Rc<Source>) -> (Context, Job, Trace) {
         }
         None => shell.run_script(script),
     }
-    // What a script that starts nothing sets up is judged as it leaves it.
+    // What a script that starts nothing sets up is judged as it leaves it. A command leaves nothing behind.
     if shell.trace.steps.is_empty()
+        && !script.path.ends_with(crate::COMMAND)
         && !shell.trace.starts.iter().any(programs::is_application)
         && foreign_language(script).is_none()
     {
