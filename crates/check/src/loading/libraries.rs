@@ -55,8 +55,8 @@ pub(super) fn faults<'a>(scene: &Scene, process: &'a Process) -> Vec<Fault<'a>> 
 pub(crate) fn ignored_preloads(scene: &Scene) -> Vec<Finding> {
     let can_tell = scene.env.list("LD_PRELOAD").next().is_some() && scene.elsewhere.is_none() && !scene.is_partial;
     let process = can_tell.then(|| scene.load(Path::new(PLAIN_PROGRAM)).ok()).flatten();
-    let ignored = process.iter().filter(|it| it.uses_glibc()).flat_map(|it| &it.ignored_preloads);
-    ignored.filter(|_| super::doubt(scene).is_none()).map(|preload| ignored_preload(scene, preload)).collect()
+    let certain = process.filter(|process| process.uses_glibc() && super::doubt(scene, process).is_none());
+    certain.iter().flat_map(|it| &it.ignored_preloads).map(|preload| ignored_preload(scene, preload)).collect()
 }
 
 fn ignored_preload(scene: &Scene, preload: &IgnoredPreload) -> Finding {

@@ -18,7 +18,7 @@ pub(crate) use duplicates::CRAY_MPI_COMPILERS;
 pub use duplicates::{mpi_family, mpi_family_of_soname};
 pub(crate) use folding::FEWEST_FOLDED;
 pub use folding::fold_missing_libraries;
-use hpcdoctor_elf::{Elf, Process, Symbol, Unbound, Via};
+use hpcdoctor_elf::{Elf, Loaded, Process, Symbol, Unbound, Via};
 use hpcdoctor_model::{Fact, Finding, Report};
 pub(crate) use libraries::ignored_preloads;
 pub use partial::is_partial_tree;
@@ -100,7 +100,7 @@ pub(crate) fn faults<'a>(scene: &Scene, process: &'a Process, report: &mut Repor
         });
         faults.extend(symbols::faults(scene, process, unbound, report));
     }
-    if let Some(why) = (!faults.is_empty()).then(|| doubt(scene)).flatten() {
+    if let Some(why) = (!faults.is_empty()).then(|| doubt(scene, process)).flatten() {
         faults.iter().for_each(|fault| {
             report.leave_unchecked(format!("whether it holds there that {}", fault.finding.title), &why)
         });
@@ -135,7 +135,7 @@ fn beyond_the_model(scene: &Scene, process: &Process) -> Option<String> {
 }
 
 /// Why the search that we made may not be the one that the program will make.
-fn doubt(scene: &Scene) -> Option<String> {
+fn doubt(scene: &Scene, process: &Process) -> Option<String> {
     let unknown = ["LD_LIBRARY_PATH", "LD_PRELOAD"].into_iter().find_map(|name| match scene.env.fact(name) {
         Fact::Unknown(why) => Some(format!("{name} is not known: {why}")),
         _ => None,
@@ -143,7 +143,11 @@ fn doubt(scene: &Scene) -> Option<String> {
     // What is closed to us may be open to them.
     let is_hidden = |folder| scene.fs.read_dir(&scene.absolute(folder)).is_err();
     let lacks_folders = || scene.env.list("LD_LIBRARY_PATH").any(is_hidden);
-    unknown.or_else(|| scene.elsewhere.clone().filter(|_| lacks_folders()))
+    let own = process.objects.iter().flat_map(Loaded::own_folders).filter_map(Path::to_str);
+    let mut folders = own.chain(scene.env.list("LD_LIBRARY_PATH")).chain(scene.env.list("LD_PRELOAD"));
+    let garbled = folders.find(|folder| folder.contains(char::REPLACEMENT_CHARACTER));
+    let garbled = garbled.map(|folder| format!("{folder} is not UTF-8, and was not searched; `ldd -r` can tell"));
+    unknown.or(garbled).or_else(|| scene.elsewhere.clone().filter(|_| lacks_folders()))
 }
 
 fn text(bytes: &[u8]) -> String {

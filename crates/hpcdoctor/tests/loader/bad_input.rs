@@ -114,3 +114,15 @@ fn a_corrupt_library_is_loaded_or_refused_with_a_reason() {
     });
     outcome.unwrap();
 }
+
+#[test]
+fn a_folder_whose_name_is_not_utf_8_raises_no_alarm() {
+    let lab = app_without_its_library();
+    lab.must(r"mkdir $'caf\xe9'; mv lib $'caf\xe9'; patchelf --set-rpath '$ORIGIN/lib' app --output $'caf\xe9/app'");
+    for (setting, program) in [("LD_LIBRARY_PATH=$(echo caf*)/lib", "./app"), ("", "caf*/app")] {
+        lab.must(&format!("chmod +x {program}; {setting} {program}"));
+        let ran = check(&lab, setting, program);
+        assert_eq!(ran.status, Some(0));
+        assert_mentions(&ran.json()["unchecked"], &["is not UTF-8"]);
+    }
+}
