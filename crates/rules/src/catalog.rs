@@ -4,15 +4,12 @@ use std::borrow::Cow;
 use std::path::Path;
 use std::sync::OnceLock;
 
-use anyhow::{Context, Result, ensure};
-use hpcdoctor_model::text::plain;
+use anyhow::{Context, Result};
 use hpcdoctor_model::{Facts, Finding, Report};
 use serde::{Deserialize, Serialize};
 
-use crate::validate::validate;
-use crate::{Condition, Rule, Signature, Truth};
-
-const MOST_RULE_BYTES: u64 = 1 << 20;
+use crate::validate::{check_references, validate};
+use crate::{Condition, Rule, Signature, Truth, files};
 
 #[derive(Default)]
 pub struct Catalog {
@@ -38,23 +35,35 @@ pub struct Entry {
 impl Catalog {
     /// Adds the `LAYER/NAME.toml` files under `folder`. They replace rules of the same ID.
     pub fn add_folder(&mut self, folder: &Path) -> Result<Vec<String>> {
-        let mut added = Vec::new();
-        for layer in sorted_entries(folder).with_context(|| format!("cannot read the rules in {}", folder.display()))? {
-            ensure!(
-                !is_toml(&layer),
-                "{}: a rule goes in the folder of its layer, as in mpi/NAME.toml",
-                layer.display()
-            );
-            for path in sorted_entries(&layer).unwrap_or_default().into_iter().filter(|path| is_toml(path)) {
-                let entry = Entry::load(&path).with_context(|| format!("in the rule {}", path.display()))?;
-                added.push(entry.id.to_string());
-                match self.position(&entry.id) {
-                    Ok(index) => self.entries[index] = entry,
-                    Err(index) => self.entries.insert(index, entry),
-                }
-            }
+        let mut files = files::read(folder)?;
+        let ids = Vec::from_iter(files.iter().map(|(_, rule)| rule.id.clone()));
+        let known = Vec::from_iter(self.entries.iter().map(|entry| entry.id.to_string()).chain(ids.clone()));
+        // A rule that narrows another needs that one's patterns.
+        files.sort_by_key(|(_, rule)| rule.log.as_ref().is_some_and(|log| !log.narrows.is_empty()));
+        for (path, rule) in files {
+            self.add(rule, &known).with_context(|| files::naming(&path))?;
         }
-        Ok(added)
+        Ok(ids)
+    }
+
+    fn add(&mut self, mut rule: Rule, known_ids: &[String]) -> Result<()> {
+        if let Some(signature) = &mut rule.log {
+            check_references(signature, known_ids)?;
+            signature.inherit(|id| self.get(id)?.log.as_ref())?;
+        }
+        validate(&rule)?;
+        let entry = Entry {
+            id: rule.id.clone().into(),
+            triggers: rule.log.as_ref().map(Signature::triggers).transpose()?.unwrap_or_default().into(),
+            has_conditions: rule.check.as_ref().is_some_and(|check| !check.when.is_empty()),
+            offset: 0,
+            rule: Box::new(rule).into(),
+        };
+        match self.position(&entry.id) {
+            Ok(index) => self.entries[index] = entry,
+            Err(index) => self.entries.insert(index, entry),
+        }
+        Ok(())
     }
 
     /// The form that [`Catalog::unpack`] reads: an index, then each rule.
@@ -131,31 +140,4 @@ impl Entry {
     pub fn triggers(&self) -> impl Iterator<Item = impl Iterator<Item = &str>> {
         self.triggers.split_terminator('\n').map(|literals| literals.split('\0'))
     }
-
-    fn load(path: &Path) -> Result<Self> {
-        let metadata = path.metadata()?;
-        ensure!(metadata.is_file() && metadata.len() <= MOST_RULE_BYTES, "a rule is a file of at most 1 MiB");
-        let name = |part: Option<&std::ffi::OsStr>| part.unwrap_or_default().to_string_lossy().to_lowercase();
-        let id = format!("{}/{}", name(path.parent().and_then(Path::file_name)), name(path.file_stem()));
-        let rule = Rule { id: id.clone(), ..toml::from_str(&plain(&std::fs::read(path)?))? };
-        validate(&rule)?;
-        Ok(Self {
-            id: id.into(),
-            triggers: rule.log.as_ref().map(Signature::triggers).transpose()?.unwrap_or_default().into(),
-            has_conditions: rule.check.as_ref().is_some_and(|check| !check.when.is_empty()),
-            offset: 0,
-            rule: Box::new(rule).into(),
-        })
-    }
-}
-
-fn is_toml(path: &Path) -> bool {
-    let is_hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-    !is_hidden && path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
-}
-
-fn sorted_entries(folder: &Path) -> std::io::Result<Vec<std::path::PathBuf>> {
-    let mut paths = folder.read_dir()?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
-    paths.sort();
-    Ok(paths)
 }

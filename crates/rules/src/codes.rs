@@ -1,5 +1,7 @@
 //! What error numbers, signals and exit statuses mean.
 
+use std::collections::BTreeSet;
+
 /// Rows of table, number, name and meaning.
 const CODES: &str = include_str!("../../../data/codes.tsv");
 
@@ -7,8 +9,8 @@ fn rows(table: &str) -> impl Iterator<Item = Vec<&'static str>> {
     CODES.lines().filter_map(move |row| Some(row.strip_prefix(table)?.strip_prefix('\t')?.split('\t').collect()))
 }
 
-pub(crate) fn has_table(table: &str) -> bool {
-    rows(table).next().is_some()
+pub(crate) fn tables() -> BTreeSet<&'static str> {
+    CODES.lines().filter(|row| !row.starts_with('#')).filter_map(|row| Some(row.split_once('\t')?.0)).collect()
 }
 
 /// `-22` in table `errno` is "-22 (EINVAL, invalid argument)". The sign does not matter.

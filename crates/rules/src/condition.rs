@@ -112,8 +112,9 @@ impl Condition {
 }
 
 /// Patterns work on bytes: Unicode classes would cost most of the time of a short run to compile.
-pub(crate) fn compile(pattern: &str) -> Result<Regex, regex::Error> {
-    RegexBuilder::new(pattern).unicode(false).build()
+pub(crate) fn compile(pattern: &str) -> Result<Regex> {
+    const MOST_COMPILED_BYTES: usize = 1 << 20;
+    Ok(RegexBuilder::new(pattern).unicode(false).size_limit(MOST_COMPILED_BYTES).build()?)
 }
 
 #[cfg(test)]

@@ -1,21 +1,25 @@
 //! How a rule's fault shows in a log.
 
 use anyhow::{Context, Result, ensure};
-use regex_syntax::hir::literal::Extractor;
-use regex_syntax::hir::{Hir, HirKind};
+use regex_syntax::ast::{self, Ast, GroupKind};
 use serde::{Deserialize, Serialize};
 
 use crate::condition::{Condition, compile};
+use crate::triggers::{SHORTEST_TRIGGER, triggers_of};
 
-/// A shorter literal would stop the scan on too many ordinary lines.
-pub const SHORTEST_TRIGGER: usize = 7;
+/// The cost of judging a message grows with it.
+const WIDEST_REACH: usize = 2000;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Signature {
     pub role: Role,
     /// Any one of these, on a line without its rank and time prefixes. Named groups become values.
+    #[serde(default)]
     pub patterns: Vec<String>,
+    /// Loading a rule turns these into `patterns` and `overrides`.
+    #[serde(default)]
+    pub(crate) narrows: Vec<Narrowing>,
     /// Lines close by that belong to the message, and supply more values.
     #[serde(default)]
     pub context: Vec<String>,
@@ -45,6 +49,15 @@ pub struct Signature {
     pub when: Vec<Condition>,
 }
 
+/// A special case of a general rule: all its wordings, for some values of one group.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Narrowing {
+    pub rule: String,
+    group: String,
+    to: String,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
@@ -63,14 +76,31 @@ fn usual_reach() -> usize {
 }
 
 impl Signature {
+    /// Takes in the patterns of the rules that it narrows.
+    pub(crate) fn inherit<'a>(&mut self, signature_of: impl Fn(&str) -> Option<&'a Signature>) -> Result<()> {
+        for Narrowing { rule, group, to } in std::mem::take(&mut self.narrows) {
+            let general =
+                signature_of(&rule).with_context(|| format!("`narrows`: {rule} has no patterns of its own"))?;
+            let narrowed = Vec::from_iter(general.patterns.iter().filter_map(|pattern| {
+                let body = body_of(&ast::parse::Parser::new().parse(pattern).ok()?, &group)?;
+                Some(format!("{}{to}{}", &pattern[..body.start.offset], &pattern[body.end.offset..]))
+            }));
+            ensure!(!narrowed.is_empty(), "`narrows`: no pattern of {rule} has a group `{group}`");
+            self.patterns.extend(narrowed);
+            self.overrides.push(rule);
+        }
+        Ok(())
+    }
+
     /// The triggers of all patterns, as the catalogue's index holds them.
     pub(crate) fn triggers(&self) -> Result<String> {
         self.patterns.iter().map(|pattern| Ok(triggers_of(pattern, SHORTEST_TRIGGER)?.join("\0") + "\n")).collect()
     }
 
-    /// The names of the values that it captures.
-    pub(crate) fn captures(&self) -> Result<Vec<String>> {
-        ensure!(!self.patterns.is_empty(), "`patterns` is empty");
+    /// Gives the names of the values that it captures.
+    pub(crate) fn validate(&self) -> Result<Vec<String>> {
+        ensure!(!self.patterns.is_empty(), "[log] needs `patterns` or `narrows`");
+        ensure!(self.within <= WIDEST_REACH, "`within` is at most {WIDEST_REACH}");
         let mut names = Vec::new();
         for pattern in
             [&self.patterns, &self.context, &self.needs, &self.unless, &self.recovered_by].into_iter().flatten()
@@ -81,77 +111,16 @@ impl Signature {
     }
 }
 
-/// Literals of `least` bytes or more, of which every line that `pattern` matches holds one.
-pub fn triggers_of(pattern: &str, least: usize) -> Result<Vec<String>> {
-    // Whatever stands around them, these are everyday words.
-    let is_common = |literal: &str| {
-        let word = literal.trim_matches(|c: char| !c.is_ascii_alphabetic());
-        (word.len() <= 9 && word.bytes().all(|byte| byte.is_ascii_lowercase()))
-            || ["Error", "ERROR", "not found"].contains(&word)
-    };
-    triggers_avoiding(pattern, least, &is_common)
-}
-
-/// The same, with as few common literals as the pattern allows.
-pub fn triggers_avoiding(pattern: &str, least: usize, is_common: &dyn Fn(&str) -> bool) -> Result<Vec<String>> {
-    let hir = regex_syntax::ParserBuilder::new().unicode(false).utf8(false).build().parse(pattern)?;
-    // Long literals are rare, and each further one costs start-up time.
-    let merit = |literals: &[String]| {
-        let length = shortest(literals);
-        let is_rare = !literals.iter().any(|literal| is_common(literal));
-        (
-            length.min(least),
-            is_rare,
-            length.min(SHORTEST_TRIGGER),
-            2 * length.min(24) as isize - literals.len() as isize,
-        )
-    };
-    let mut literals = required_literals(&hir, &merit)
-        .filter(|literals| shortest(literals) >= least)
-        .with_context(|| format!("the pattern `{pattern}` needs fixed text of {least} characters or more"))?;
-    ensure!(!literals.concat().contains(['\n', '\0']), "the pattern `{pattern}` must match within one line");
-    literals.sort();
-    literals.dedup();
-    Ok(literals)
-}
-
-fn shortest(literals: &[String]) -> usize {
-    literals.iter().map(String::len).min().unwrap_or(0)
-}
-
-fn required_literals<M: Ord>(hir: &Hir, merit: &dyn Fn(&[String]) -> M) -> Option<Vec<String>> {
-    let prefixes = |hir: &Hir| -> Option<Vec<String>> {
-        let sequence = Extractor::new().limit_class(6).limit_total(32).extract(hir);
-        sequence.literals()?.iter().map(|literal| String::from_utf8(literal.as_bytes().into()).ok()).collect()
-    };
-    let of_part = |part| required_literals(part, merit);
-    match hir.kind() {
-        HirKind::Capture(group) => of_part(&group.sub),
-        HirKind::Repetition(repeated) if repeated.min > 0 => of_part(&repeated.sub),
-        HirKind::Alternation(branches) => Some(branches.iter().map(of_part).collect::<Option<Vec<_>>>()?.concat()),
-        HirKind::Concat(parts) => {
-            let from_each_part = (0..parts.len()).map(|start| prefixes(&Hir::concat(parts[start..].to_vec())));
-            from_each_part.chain(parts.iter().map(of_part)).flatten().max_by_key(|literals| merit(literals))
-        }
-        _ => prefixes(hir),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_branch_gives_a_trigger() {
-        assert_eq!(triggers_of(r"^\w+: (disk is full|quota of \d+)", 7).unwrap(), [": disk is full", ": quota of "]);
-        assert_eq!(triggers_of(r"error: .* no such provider\s", 7).unwrap(), [" no such provider"]);
-        assert!(triggers_of(r"disk is full|\d+", 7).is_err());
-    }
-
-    #[test]
-    fn a_common_literal_gives_way_to_a_rare_one() {
-        assert_eq!(triggers_of(r"PMI_Get.* returned", 7).unwrap(), ["PMI_Get"]);
-        let is_common = |literal: &str| literal.contains("step");
-        assert_eq!(triggers_avoiding(r"time step \d+ is NaN", 4, &is_common).unwrap(), [" is NaN"]);
+/// Where the inside of the group `name` is.
+fn body_of(pattern: &Ast, name: &str) -> Option<ast::Span> {
+    match pattern {
+        Ast::Group(group) => match &group.kind {
+            GroupKind::CaptureName { name: own, .. } if own.name == name => Some(*group.ast.span()),
+            _ => body_of(&group.ast, name),
+        },
+        Ast::Repetition(repeated) => body_of(&repeated.ast, name),
+        Ast::Alternation(branches) => branches.asts.iter().find_map(|branch| body_of(branch, name)),
+        Ast::Concat(parts) => parts.asts.iter().find_map(|part| body_of(part, name)),
+        _ => None,
     }
 }

@@ -57,11 +57,10 @@ impl Template {
     }
 
     pub(crate) fn validate(&self) -> Result<()> {
+        let filters = || ["file", "folder", "symbol", "release"].into_iter().chain(codes::tables());
         for filter in self.slots().filter_map(|slot| slot.filter) {
-            ensure!(
-                matches!(filter, "file" | "folder" | "symbol" | "release") || codes::has_table(filter),
-                "there is no filter `{filter}`"
-            );
+            let all = || listing(filters(), usize::MAX);
+            ensure!(filters().any(|known| known == filter), "there is no filter `{filter}`; there are {}", all());
         }
         Ok(())
     }

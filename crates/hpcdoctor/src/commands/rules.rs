@@ -1,5 +1,6 @@
 //! `hpcdoctor rules`: the list of rules, one rule's page, and the test of a folder of rules.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -29,11 +30,18 @@ pub struct Args {
     /// Load the rules in DIR and run their examples
     #[arg(long, value_name = "DIR", conflicts_with = "id")]
     test: Option<PathBuf>,
+    /// List the facts that a rule may name
+    #[arg(long, conflicts_with_all = ["id", "test"])]
+    facts: bool,
 }
 
 pub fn run(args: Args, session: &Session) -> Result<ExitCode> {
     if let Some(folder) = args.test {
         return test(&folder);
+    }
+    if args.facts {
+        render::print(&facts(session.options.format)?)?;
+        return Ok(ExitCode::SUCCESS);
     }
     let catalog = session.catalog()?;
     let id = args.id.map(|id| id.trim_end_matches('/').to_lowercase());
@@ -53,16 +61,28 @@ pub fn run(args: Args, session: &Session) -> Result<ExitCode> {
     render::print(&match session.options.format {
         Format::Text if is_page => page(rules[0]),
         Format::Text => {
-            let mut page = Page::new();
-            let row = |rule: &&Rule| vec![rule.id.clone(), rule.severity.to_string(), rule.title.outline()];
-            page.table(&Table { rows: rules.iter().map(row).collect(), ..Table::default() });
-            page.finish()
+            columns(rules.iter().map(|rule| vec![rule.id.clone(), rule.severity.to_string(), rule.title.outline()]))
         }
         Format::Markdown => catalogue(&rules),
         Format::Json => render::json(json!({"rules": Vec::from_iter(rules.into_iter().map(description))}))?,
         other => bail!(other.unsupported("text, json or markdown")),
     })?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn columns(rows: impl Iterator<Item = Vec<String>>) -> String {
+    let mut page = Page::new();
+    page.table(&Table { rows: rows.collect(), ..Table::default() });
+    page.finish()
+}
+
+fn facts(format: Format) -> Result<String> {
+    let facts = hpcdoctor_rules::facts();
+    match format {
+        Format::Text => Ok(columns(facts.map(|(name, meaning)| vec![name.into(), meaning.into()]))),
+        Format::Json => render::json(json!({"facts": BTreeMap::from_iter(facts)})),
+        other => bail!(other.unsupported("text or json")),
+    }
 }
 
 /// One table for each layer.
@@ -119,12 +139,18 @@ fn page(rule: &Rule) -> String {
 }
 
 fn test(folder: &Path) -> Result<ExitCode> {
-    let mut catalog = Session::built_in_rules();
+    let (built_in, mut catalog) = (Session::built_in_rules(), Session::built_in_rules());
     let ids = catalog.add_folder(folder)?;
     ensure!(!ids.is_empty(), "{} has no rules; they are files named LAYER/NAME.toml", folder.display());
     let explainer = Explainer::new(&catalog);
     let (mut out, mut tried, mut failed) = (String::new(), 0, 0);
     for rule in ids.iter().filter_map(|id| catalog.get(id)) {
+        let is_declared = rule.log.is_some() || rule.check.as_ref().is_some_and(|check| !check.when.is_empty());
+        if is_declared && rule.examples.iter().all(|example| example.quiet) {
+            out += &harmless(&format!("{} is untested: add an [[example]] that it fires on\n", rule.id));
+        } else if !is_declared && built_in.get(&rule.id).is_none() {
+            out += &harmless(&format!("{} can never fire: its [check] has no `when`\n", rule.id));
+        }
         for (index, example) in rule.examples.iter().enumerate() {
             tried += 1;
             if let Err(why) = try_example(&catalog, &explainer, rule, example) {

@@ -45,7 +45,7 @@ pub(super) enum Nature<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Standing {
     Live,
-    /// A compiler's error that nothing else in the log takes for a failure.
+    /// A compiler's error or a failed write that nothing else in the log takes for a failure.
     Passed,
     /// In a configure probe, and the log does not tell what came of it.
     Undecided,

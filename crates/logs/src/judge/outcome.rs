@@ -5,6 +5,7 @@ use hpcdoctor_model::{Layer, Severity};
 use hpcdoctor_rules::Role;
 
 use super::candidate::{Candidate, Standing};
+use super::fallback;
 use super::tone::{self, Tone};
 use crate::log::{Direction, Line, Log};
 use crate::tables::Kind;
@@ -70,6 +71,7 @@ pub(super) fn settle(candidates: &mut [Candidate], in_good: &HashSet<u64>) {
             Standing::Live if success > Some(index) && !is_final => Standing::Outlived,
             Standing::Live if is_of_compiling && was_built_anyway => Standing::Outlived,
             Standing::Live if is_of_compiling && has_gone_on && is_commonplace(candidate) => Standing::Passed,
+            Standing::Live if has_gone_on && is_failed_write(candidate) => Standing::Passed,
             standing => standing,
         };
     }
@@ -87,6 +89,14 @@ pub(super) fn has_failed(candidates: &[Candidate]) -> bool {
 /// Whether it is what a build's own probes print: an error in a source, or one that no rule knows.
 fn is_commonplace(error: &Candidate) -> bool {
     error.role() != Some(Role::Cause) || (error.layer() == Layer::Compiler && error.values.first("line").is_some())
+}
+
+/// Whether it reports a full disk or quota in the C library's bare words, as programs do that carry on.
+fn is_failed_write(error: &Candidate) -> bool {
+    let text = error.line.message();
+    error.layer() == Layer::Io
+        && [": Disk quota exceeded", ": No space left on device"].iter().any(|reason| text.ends_with(reason))
+        && fallback::is_below_fatal(text)
 }
 
 fn is_followed_by_progress(error: &Candidate) -> bool {

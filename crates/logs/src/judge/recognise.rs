@@ -21,8 +21,6 @@ const LOOK_BACK: usize = 40;
 const MESSAGES_WITH_REPEATS: usize = 500;
 const MOST_LOOK_BACKS: usize = 4;
 const MOST_DECODED: usize = 200;
-/// Rules may ask for more, but the cost grows with it.
-const WIDEST_REACH: usize = 2000;
 
 /// A line to be judged.
 pub(super) struct Spot<'a> {
@@ -197,7 +195,7 @@ fn apply<'a>(
     let mut candidate = spot.candidate(rule, Nature::Known(signature), found);
     take_values(&mut candidate.values, found);
     let looks_around = [&signature.context, &signature.needs, &signature.unless].iter().any(|list| !list.is_empty());
-    let reach = if looks_around { signature.within.min(WIDEST_REACH) } else { 0 };
+    let reach = if looks_around { signature.within } else { 0 };
     let own = close_by(spot.log, &spot.line, reach);
     let adjacent = [Direction::On, Direction::Back].map(|direction| spot.log.adjacent(&spot.line, direction, reach));
     let foreign = adjacent.into_iter().flatten().filter(|line| spot.line.rank.is_some() && line.rank != spot.line.rank);
@@ -280,7 +278,9 @@ fn settle_rivals(candidates: &mut Vec<Candidate>) {
     for candidate in candidates.iter() {
         let Some(signature) = candidate.signature() else { continue };
         if candidates.iter().any(|other| signature.overrides.contains(&other.rule.id)) {
-            let near = close_by(candidate.log, &candidate.line, signature.within.min(WIDEST_REACH));
+            // What stands around a consequence may still be the cause.
+            let reach = if candidate.is_consequence() { 0 } else { signature.within };
+            let near = close_by(candidate.log, &candidate.line, reach);
             for line in near.iter().chain(&candidate.context).chain([&candidate.line]) {
                 overridden.extend(signature.overrides.iter().map(|id| (id.as_str(), line.shape)));
             }

@@ -1,6 +1,7 @@
 //! How a line speaks of the fault that a rule finds in it.
 
 use hpcdoctor_model::Severity;
+use hpcdoctor_rules::Role;
 
 use super::candidate::Candidate;
 use super::fallback::is_shrugged_off;
@@ -45,7 +46,7 @@ pub(super) fn of(candidate: &Candidate) -> Tone {
     let text = line.message();
     // A rule knows the words that it matched itself.
     let (before, after) = (text.get(..part.start).unwrap_or_default(), text.get(part.end..).unwrap_or_default());
-    if is_quoted(text, before) {
+    if is_quoted(text, before) || is_source_code(candidate, before) {
         return Tone::Quoted;
     }
     if candidate.rule.severity != Severity::Error || candidate.is_consequence() {
@@ -93,7 +94,26 @@ fn is_quoted(text: &str, before: &str) -> bool {
     let is_in_quotes = || ['"', '\''].iter().any(|quote| before.matches(*quote).count() % 2 == 1);
     let is_test = || text.contains("::") || text.starts_with("test");
     ((is_traced || before.starts_with("# ")) && is_in_quotes())
+        || ["[ RUN  ", "[       OK ]"].iter().any(|start| before.starts_with(start))
         || (TEST_VERDICTS.iter().any(|verdict| text.contains(verdict)) && is_test())
+}
+
+/// Compilers and tracebacks quote source lines, which hold the words of faults that have not happened.
+fn is_source_code(candidate: &Candidate, before: &str) -> bool {
+    static REMARK: Pattern = Pattern::new(r"^\S+(?::\d+|\(\d+\)): (?:warning|note|remark)[: ]");
+    let (log, line) = (candidate.log, &candidate.line);
+    let has_margin = || before.split_once(" | ").is_some_and(|(number, _)| number.parse::<u32>().is_ok());
+    let is_statement =
+        || ["case ", "if (", "raise ", "except ", "#define "].iter().any(|start| before.starts_with(start));
+    let is_underlined = || {
+        let next = log.walk(line, Direction::On).next();
+        next.is_some_and(|next| next.message().contains('^') && next.message().chars().all(|c| "^~ ".contains(c)))
+    };
+    let is_remark =
+        || ["warning", "note", "remark"].iter().any(|word| before.contains(word)) && REMARK.is_match(before);
+    let is_at_run_time = !candidate.is_of_build() && candidate.role() != Some(Role::Noise);
+    let is_compiled_text = line.indent > 0 && (has_margin() || is_underlined());
+    is_at_run_time && (is_compiled_text || is_statement() || is_remark())
 }
 
 /// Not as a part of a name, such as `NCCL_DEBUG=INFO` or `INFOG(1)`.

@@ -119,7 +119,7 @@ fn finding(candidate: &Candidate, facts: &Facts) -> Finding {
         _ if candidate.role() == Some(Role::Noise) => "",
         Standing::Live if candidate.tone == Tone::Excused => "The program does not treat this as fatal. ",
         Standing::Live | Standing::InGoodRun => "",
-        Standing::Passed => "The build went on after this, and nothing says that it failed. ",
+        Standing::Passed => "The log goes on after this, and nothing says that it failed. ",
         Standing::Undecided => "This was in a configure probe, so it matters only if the answer was needed. ",
         Standing::Outlived => "The log goes on to report success, so the run may have got over this. ",
         Standing::Probe => "This was in a configure probe, and configuring went on. ",

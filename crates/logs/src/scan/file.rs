@@ -6,6 +6,9 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use liblzma::read::XzDecoder;
+use liblzma::stream::{CONCATENATED, Stream};
+
 use super::stream::Scanner;
 use super::survey::Survey;
 use super::surveyor::Surveyor;
@@ -19,6 +22,8 @@ const MOST_THREADS: usize = 4;
 const LEAST_BLOCKS_OF_THREAD: usize = 16;
 /// A shorter file is read once and kept.
 const MOST_KEPT_BYTES: u64 = 32 << 10;
+/// Twice what `xz -9` needs, and the same as zstd allows itself.
+const MOST_XZ_MEMORY: u64 = 128 << 20;
 const GZIP: &[u8] = b"\x1f\x8b";
 const ZSTD: &[u8] = b"\x28\xb5\x2f\xfd";
 const XZ: &[u8] = b"\xfd7zXZ\0";
@@ -53,11 +58,14 @@ impl Explainer<'_> {
         let read = match &head {
             head if head.starts_with(GZIP) => scanner.feed_from(flate2::read::MultiGzDecoder::new(whole)),
             head if head.starts_with(ZSTD) => scanner.feed_from(zstd::Decoder::new(whole)?),
-            head if head.starts_with(XZ) => scanner.feed_from(liblzma::read::XzDecoder::new_multi_decoder(whole)),
+            head if head.starts_with(XZ) => {
+                let stream = Stream::new_stream_decoder(MOST_XZ_MEMORY, CONCATENATED)?;
+                scanner.feed_from(XzDecoder::new_stream(whole, stream))
+            }
             _ => scanner.feed_from(whole),
         };
         let mut log = scanner.finish();
-        match read {
+        match read.map_err(naming_the_limit) {
             Err(error) if log.line_count() == 0 => return Err(error),
             Err(error) => log.cut_short = Some(error.to_string()),
             Ok(()) => {}
@@ -101,6 +109,17 @@ impl Explainer<'_> {
         }
         Ok(surveyor.survey)
     }
+}
+
+/// liblzma and zstd each say in their own words that a file needs too large a window.
+fn naming_the_limit(error: io::Error) -> io::Error {
+    if !error.to_string().contains("memory") {
+        return error;
+    }
+    let most = MOST_XZ_MEMORY >> 20;
+    io::Error::other(format!(
+        "unpacking it takes more than the limit of {most} MiB; unpack it into `hpcdoctor explain -`"
+    ))
 }
 
 fn refuse_other_formats(head: &[u8]) -> io::Result<()> {

@@ -8,7 +8,8 @@ use memchr::memmem::Finder;
 use super::leading_number;
 
 const BEFORE_RANK: [&str; 7] = ["[Rank ", "(proc ", "[PE_", "(rank ", ": rank ", "process rank ", ": task "];
-const BEFORE_HOST: [&str; 8] = ["srun: error: ", " on host ", " on node ", " ON ", "] [", "<warn> ", "[", ""];
+const BEFORE_HOST: [&str; 9] =
+    ["srun: error: ", "slurmstepd-", " on host ", " on node ", " ON ", "] [", "<warn> ", "[", ""];
 
 /// Where a message names its origin. Repeats of the message name theirs in the same way.
 #[derive(Clone, Copy, Default)]
@@ -40,7 +41,7 @@ fn rank_after(marker: usize, message: &[u8]) -> Option<u32> {
 }
 
 fn host_after(marker: usize, message: &[u8]) -> Option<&[u8]> {
-    static FINDERS: LazyLock<[Finder; 8]> = LazyLock::new(|| BEFORE_HOST.map(Finder::new));
+    static FINDERS: LazyLock<[Finder; 9]> = LazyLock::new(|| BEFORE_HOST.map(Finder::new));
     let before = BEFORE_HOST[marker];
     let host_from = |at: usize| {
         let rest = &message[at + before.len()..];

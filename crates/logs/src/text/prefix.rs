@@ -96,6 +96,7 @@ fn is_numbered_node(host: &[u8]) -> bool {
     name.len() > 4
         && name.iter().filter(|byte| byte.is_ascii_digit()).count() >= 3
         && !host.ends_with(b".o")
+        && !host.starts_with(b"slurmstepd-")
         && (name.len() == host.len() || host.iter().filter(|byte| **byte == b'.').count() > 1)
 }
 
@@ -206,8 +207,8 @@ mod tests {
     #[test]
     fn a_message_keeps_its_own_start() {
         let messages = ["f951: Fatal", "cc1: error", "a001.c: In function", "[ 61%] Building", "3 errors", "12 | x"];
-        for message in messages.into_iter().chain(["clang-14: error", "line 12: x", "[n1:123] PMIX", "python3.11: no"])
-        {
+        let more = ["clang-14: error", "line 12: x", "[n1:123] PMIX", "python3.11: no", "slurmstepd-nid001234: error"];
+        for message in messages.into_iter().chain(more) {
             assert_eq!(split(message.as_bytes()).message, message.as_bytes());
         }
     }

@@ -137,6 +137,11 @@ fn best_hint(text: &str, mildest: Kind) -> Option<(&'static Hint, Found<'_>)> {
     })
 }
 
+/// Whether it has none of the forms in which a program dies.
+pub(super) fn is_below_fatal(text: &str) -> bool {
+    best_hint(text, Kind::Strong).is_none()
+}
+
 fn is_quotation(text: &str) -> bool {
     QUOTATION_STARTS.iter().any(|start| text.starts_with(start))
         || QUOTATION_PARTS.iter().any(|part| text.contains(part))
@@ -159,9 +164,7 @@ fn is_excused(text: &str, kind: Kind) -> bool {
     // Fatal faults also print as warnings, so those stay as the weakest of hints.
     (kind != Kind::Weak && is_mild(text))
         || EXCUSES.iter().any(|excuse| lower.contains(excuse))
-        || (kind >= Kind::Plain
-            && text.contains(|c: char| c.is_ascii_digit() || c == 'N' || c == 'n')
-            && MEASURE.is_match(text))
+        || (kind >= Kind::Plain && MEASURE.is_match(text))
 }
 
 pub(super) fn guess<'a>(explainer: &Explainer<'a>, spot: &Spot<'a>, mildest: Kind) -> Option<Candidate<'a>> {
