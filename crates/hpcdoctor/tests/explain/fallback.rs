@@ -110,3 +110,36 @@ fn a_general_rule_names_what_the_message_names() {
     let finding = first(&explain_text("Fatal Error: Cannot open module file 'mpi_f08.mod' for reading at (1)\n"));
     assert_has(&finding["explanation"], "mpi_f08.mod");
 }
+
+#[test]
+fn the_step_at_which_make_stops_tells_the_layer() {
+    for (target, layer) in [("a.cpp.o", "compiler"), ("liba.so", "link"), ("all", "build")] {
+        let log = format!("error: frob is amiss\nmake: *** [Makefile:3: {target}] Error 1\n");
+        assert_eq!(first(&explain_text(log))["layer"], layer);
+    }
+}
+
+#[test]
+fn the_launchers_last_words_do_not_hide_its_error() {
+    assert_has(&first(&explain_text(format!("srun: error: Unable to frob\n{ENDED}")))["title"], "Unable to frob");
+}
+
+#[test]
+fn an_error_framed_in_hashes_is_found_and_a_comment_proves_nothing() {
+    let banner = "### FATAL ERROR in the frobnicator\n";
+    assert_has(&first(&explain_text(format!("{banner}{ENDED}")))["title"], "frobnicator");
+    assert_eq!(explain_text("# the solver exits with exit code 3 on a FATAL ERROR\nsolved\n").status, Some(0));
+}
+
+#[test]
+fn a_librarys_failure_goes_before_the_crash_that_follows_it() {
+    let crash = "free(): double free detected in tcache 2\n";
+    assert_eq!(first(&explain_text(format!("ofi: could not frob\n{crash}")))["layer"], "fabric");
+    assert_eq!(first(&explain_text(format!("WARNING: ofi: could not frob\n{crash}")))["layer"], "application");
+}
+
+#[test]
+fn the_exception_that_reports_a_network_fault_is_not_its_cause() {
+    let log = "NCCL WARN NET/IB : Got completion with status=12\nterminate called after throwing an instance of 'E'\n";
+    assert_eq!(first(&explain_text(log))["rule"], "fabric/retries-exceeded");
+}

@@ -23,3 +23,13 @@ fn a_fault_logged_as_a_warning_is_the_cause_of_a_run_that_fails() {
         explain_text("WARNING: cannot save: Disk quota exceeded\nsrun: error: n1: task 0: Exited with exit code 1\n");
     assert_eq!((first(&ran)["rule"].as_str(), first(&ran)["severity"].as_str()), (Some("io/quota"), Some("error")));
 }
+
+#[test]
+fn a_failed_write_is_an_error_unless_the_run_goes_on() {
+    let steps = String::from_iter((1..10).map(|step| format!("step {step} done\n")));
+    let copy = "cp: error writing 'a.nc': Disk quota exceeded\n";
+    assert_eq!(explain_text(copy).rules("error"), ["io/quota"]);
+    assert_eq!(explain_text(format!("{copy}{steps}")).rules("warning"), ["io/quota"]);
+    let fatal = "Fortran runtime error: Disk quota exceeded\n";
+    assert_eq!(explain_text(format!("{fatal}{steps}")).rules("error"), ["io/quota"]);
+}

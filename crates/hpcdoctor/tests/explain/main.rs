@@ -6,6 +6,7 @@ mod machine;
 mod ranking;
 mod reading;
 mod real_tools;
+mod rule_files;
 mod wrapping;
 
 use hpcdoctor_lab::{Lab, Ran};

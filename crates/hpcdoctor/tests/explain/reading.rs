@@ -1,6 +1,6 @@
 //! The same failure, however the log was labelled, stored or padded.
 
-use hpcdoctor_lab::Lab;
+use hpcdoctor_lab::{Lab, follow_manual};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -58,6 +58,30 @@ fn a_truncated_archive_is_explained_as_far_as_it_goes() {
     let ran = explain(&lab, "");
     assert_found_on(&ran, 2);
     assert_has(ran.stderr, "cannot be read after line");
+}
+
+#[test]
+fn an_archive_that_needs_too_much_memory_is_refused() {
+    for packer in ["xz --lzma2=dict=192MiB,mf=hc3", "zstd --long=28"] {
+        let ran = Lab::new().run(&format!("seq 9 | {packer} >log; ulimit -v 1000000; hpcdoctor explain log"));
+        assert_eq!(ran.status, Some(2));
+        assert_has(ran.stderr, "the limit of 128 MiB");
+    }
+}
+
+#[test]
+fn slurmstepd_is_not_a_part_of_the_nodes_name() {
+    let ran = explain_text("slurmstepd-nid000001: error: execve(): /a/app: No such file or directory\n");
+    assert_eq!(first(&ran)["evidence"][0]["label"], "on nid000001");
+}
+
+#[test]
+fn the_manual_shows_what_is_printed() {
+    let lab = Lab::new();
+    let ranks = String::from_iter((0..64).map(|rank| format!("{rank}: cxil_map: write error\n")));
+    let ends = "srun: error: nid001234: tasks 0-31: Aborted\nsrun: error: nid001235: tasks 32-63: Aborted\n";
+    lab.write("job.out", format!("starting\n{ranks}{ends}srun: Terminating StepId=1.0\n"));
+    follow_manual("explain.md", |script| lab.run(script));
 }
 
 #[test]

@@ -59,6 +59,27 @@ fn a_cmake_build_is_healthy_until_its_source_breaks() {
 }
 
 #[test]
+fn cmakes_first_error_leads_though_only_a_later_one_is_known() {
+    let lab = Lab::new();
+    lab.write("CMakeLists.txt", "project(a NONE)\nmessage(SEND_ERROR \"no cake\")\nfind_package(Tea REQUIRED)\n");
+    assert_explained(&lab, "cmake -B build", &["build"], "no cake");
+}
+
+#[test]
+fn archivers_and_bash_are_understood() {
+    let lab = Lab::new();
+    lab.write("dos.sh", "\r\nexit 1\n");
+    for (script, rule) in [
+        ("ar qc -Wl,-x a.a", "link/archiver-flags"),
+        ("llvm-ar-19 qc -Wl,-x a.a", "link/archiver-flags"),
+        ("bash dos.sh", "launcher/carriage-returns"),
+    ] {
+        lab.run(&format!("{script} >log 2>&1"));
+        assert_eq!(first(&explain(&lab, ""))["rule"], rule);
+    }
+}
+
+#[test]
 fn a_pip_install_that_compiles_is_healthy_until_its_source_breaks() {
     let lab = Lab::new();
     lab.write("package/a.c", "#include <Python.h>\nPyMODINIT_FUNC PyInit_a(void) { return NULL; }\n");

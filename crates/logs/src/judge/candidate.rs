@@ -109,8 +109,9 @@ impl<'a> Candidate<'a> {
 
     /// A crash, which tells that the run died and not why.
     pub fn is_bare(&self) -> bool {
-        let is_at_run_time = || !self.is_of_build() && !self.line.message().contains("Error: ");
-        self.kind() == Some(Kind::Crash) || (self.role() == Some(Role::Symptom) && is_at_run_time())
+        let words = if self.layer() == Layer::Launcher { "rror: " } else { "Error: " };
+        let is_wordless = || !self.is_of_build() && !self.line.message().contains(words);
+        self.kind() == Some(Kind::Crash) || (self.role() == Some(Role::Symptom) && is_wordless())
     }
 
     /// A report of a signal, whose words tell nothing more.

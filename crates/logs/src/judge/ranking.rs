@@ -4,8 +4,10 @@ use hpcdoctor_model::{Confidence, Layer, Severity};
 use hpcdoctor_rules::Role;
 
 use super::candidate::{Candidate, Nature, Standing};
+use super::fallback::is_mild;
 use super::outcome::heading_of;
 use super::tone::Tone;
+use crate::log::Line;
 use crate::tables::Kind;
 
 /// Candidates past these keep their plain order.
@@ -134,12 +136,16 @@ impl Ranking {
         }
         let is_earlier = one.position() < other.position();
         if cause.tier <= Tier::Failure {
-            let by_layer = other.may_follow_from(one.layer().as_str())
-                && (is_earlier || (cause.tier <= effect.tier && !one.may_follow_from(other.layer().as_str())));
+            // A program that is told of a failure dies of it later, in words of its own.
+            let may_be_reaction = one.role().is_none() && one.line.rank == other.line.rank;
+            let may_be_late =
+                cause.tier <= effect.tier && !may_be_reaction && !one.may_follow_from(other.layer().as_str());
+            let by_layer = other.may_follow_from(one.layer().as_str()) && (is_earlier || may_be_late);
             if (by_layer && !self.is_long_before(one))
                 || is_odd_one_out(one, other)
                 || self.is_knock_on(one, other)
                 || is_quoted_by(one, other)
+                || (is_earlier && are_separate_cmake_errors(one, other))
             {
                 return true;
             }
@@ -157,8 +163,11 @@ impl Ranking {
             }
             // A program or a library says what is wrong, and then gives up.
             (Tier::Complaint, Tier::Failure) if other.is_bare() => one.is_just_before(other, 12),
-            (Tier::Warning, Tier::Failure) if other.is_abort() => one.is_just_before(other, 2),
-            (Tier::Hint, Tier::Failure) if other.is_abort() => one.is_just_before(other, 2),
+            (Tier::Warning | Tier::Hint, Tier::Failure) if other.is_abort() => one.is_just_before(other, 2),
+            // A library's way out of a failure is its least tested code.
+            (Tier::Hint, Tier::Failure) if other.is_crash() && one.layer() != Layer::Application => {
+                !is_mild(one.line.message()) && one.is_just_before(other, 1)
+            }
             (Tier::Complaint, Tier::Failure) if other.role().is_none() && other.layer() == Layer::Mpi => {
                 one.is_just_before(other, 4)
             }
@@ -191,6 +200,18 @@ fn is_quoted_by(inner: &Candidate, outer: &Candidate) -> bool {
         && inner.log_index == outer.log_index
         && inner.line.indent > outer.line.indent + 2
         && heading_of(inner.log, &inner.line).is_some_and(|heading| heading.shape == outer.line.shape)
+}
+
+/// CMake goes on after most errors, without what the failed command should have set up.
+fn are_separate_cmake_errors(one: &Candidate, other: &Candidate) -> bool {
+    let heading = |candidate: &Candidate| {
+        let is_heading = |line: &Line| line.message().starts_with("CMake Error");
+        let own = Some(candidate.line.clone()).filter(is_heading);
+        own.or_else(|| heading_of(candidate.log, &candidate.line).filter(is_heading)).map(|line| line.number)
+    };
+    one.log_index == other.log_index
+        && one.layer() == Layer::Build
+        && heading(one).is_some_and(|first| heading(other).is_some_and(|later| first < later))
 }
 
 fn are_akin(failure: Layer, earlier: Layer) -> bool {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use foldhash::HashSet;
-use hpcdoctor_model::Facts;
+use hpcdoctor_model::{Fact, Facts};
 use hpcdoctor_rules::{Condition, Role, Rule, Signature, Truth};
 
 use super::candidate::{Candidate, Nature, Standing};
@@ -314,7 +314,7 @@ impl Candidate<'_> {
             let group = format!("<{name}>");
             let mut sources = signature.patterns.iter().chain(&signature.context).chain(&signature.needs);
             if values.get(name).is_none() && sources.any(|source| source.contains(&group)) {
-                values.insert(name, hpcdoctor_model::Fact::Absent);
+                values.insert(name, Fact::Absent);
             }
         }
         values

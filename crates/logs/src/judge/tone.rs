@@ -61,13 +61,13 @@ pub(super) fn of(candidate: &Candidate) -> Tone {
     let carries_on = || CARRYING_ON.iter().any(|words| rest.contains(words)) || next_retries();
     let says_error = || ["ERROR", "FATAL", "CRITICAL"].iter().any(|level| before.contains(level));
     let has_level = |levels: &[&str], letter| {
-        (levels.iter().any(|level| has_word(before, level)) || glog_level(before) == Some(letter)) && !says_error()
+        (levels.iter().any(|level| has_word(before, level)) || coded_level(before) == Some(letter)) && !says_error()
     };
     if (!is_survivable && carries_on()) || is_shrugged_off(candidate.log, line) {
         Tone::Excused
     } else if has_level(&INFO_LEVELS, 'I') {
         Tone::Noted
-    } else if has_level(&WARNING_LEVELS, 'W') || glog_level(before) == Some('E') {
+    } else if has_level(&WARNING_LEVELS, 'W') || coded_level(before) == Some('E') {
         Tone::Warned
     } else {
         Tone::Plain
@@ -125,9 +125,14 @@ fn has_word(text: &str, level: &str) -> bool {
     })
 }
 
-/// Google's libraries give the level as one letter. Their `E` is an error that the program survives.
-fn glog_level(text: &str) -> Option<char> {
-    static START: Pattern = Pattern::new(r"^(?:\[?[IW]|E)(?:\d{4} \d\d:| \S+:\d+\] )");
+/// Google's libraries give the level as a letter, and HIP as a digit. `E` is an error that the program survives.
+pub(super) fn coded_level(text: &str) -> Option<char> {
+    static START: Pattern = Pattern::new(r"^(?:\[?[IW]|E)(?:\d{4,8} \d\d:| \S+:\d+\] )");
+    match text.as_bytes() {
+        [b':', b'1' | b'2', b':', ..] => return Some('E'),
+        [b':', b'3' | b'4', b':', ..] => return Some('I'),
+        _ => {}
+    }
     let level = text.trim_start_matches('[').chars().next().filter(|level| matches!(level, 'I' | 'W' | 'E'))?;
     (text.contains("] ") && START.is_match(text)).then_some(level)
 }

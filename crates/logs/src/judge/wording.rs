@@ -11,7 +11,7 @@ use super::fallback::{crash_site, error_stack, is_mild, shortened};
 use super::ranking::{Ranked, Tier};
 use super::tone::Tone;
 use super::{Diagnosis, specifics};
-use crate::log::{Line, Log};
+use crate::log::{Direction, Line, Log};
 use crate::tables::Kind;
 
 const MOST_OTHER_PLACES: usize = 3;
@@ -186,12 +186,7 @@ fn add_leads(finding: &mut Finding, lead: &Candidate, ranked: &[Ranked]) {
     } else if lead.is_abort() || lead.is_consequence() {
         let is_known = |line: &Line| ranked.iter().any(|other| other.candidate.line.shape == line.shape);
         let has_words = |line: &Line| line.message().contains(|c: char| c.is_ascii_alphabetic());
-        let last = lead
-            .log
-            .walk(&lead.line, crate::log::Direction::Back)
-            .take(6)
-            .filter(has_words)
-            .find(|line| !is_known(line));
+        let last = lead.log.walk(&lead.line, Direction::Back).take(6).filter(has_words).find(|line| !is_known(line));
         last.inspect(|line| {
             add(
                 line,

@@ -79,7 +79,7 @@ impl<'e> Watch<'e> {
         if self.followed < self.tune_after {
             return;
         }
-        (self.followed, self.tune_after) = (0, self.tune_after.saturating_mul(2).min(16_000_000));
+        (self.followed, self.tune_after) = (0, self.tune_after.saturating_mul(8).min(16_000_000));
         for index in 0..self.states.len() {
             if matches!(self.states[index], State::Watched { idle_hits: IDLE_HITS.. }) {
                 let source = self.triggers[index].source;

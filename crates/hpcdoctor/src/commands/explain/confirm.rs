@@ -97,13 +97,12 @@ fn check_space(scene: &Scene, finding: &mut Finding, path: Option<&Path>, is_quo
     let Ok(space) = rustix::fs::statvfs(&on_host) else { return };
     let free = space.f_bavail.saturating_mul(space.f_frsize);
     let place = folder.display();
-    let exhausted = match () {
-        () if space.f_blocks > 0 && free < LEAST_FREE_BYTES => Some(format!("the file system of {place} is full now")),
-        () if space.f_files > 0 && space.f_favail < LEAST_FREE_FILES => {
-            Some(format!("the file system of {place} has run out of inodes"))
-        }
-        () if is_quota => exceeded_quota(scene, &on_host),
-        () => None,
+    let exhausted = if space.f_blocks > 0 && free < LEAST_FREE_BYTES {
+        Some(format!("the file system of {place} is full now"))
+    } else if space.f_files > 0 && space.f_favail < LEAST_FREE_FILES {
+        Some(format!("the file system of {place} has run out of inodes"))
+    } else {
+        is_quota.then(|| exceeded_quota(scene, &on_host)).flatten()
     };
     let text = match exhausted {
         Some(text) => {

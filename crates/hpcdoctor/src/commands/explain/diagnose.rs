@@ -39,10 +39,12 @@ pub fn diagnose(session: &Session, explainer: &Explainer, logs: &[Log], inquiry:
     let scene = session.scene()?;
     let options = &session.options;
     let is_described = options.env.is_some() || options.snapshot.is_some();
-    let whose = match () {
-        () if inquiry.is_ours || options.root.is_some() => Whose::Ours,
-        () if logs.iter().any(is_anothers_file) => Whose::Foreign("another user owns it".into()),
-        () => whose::of(logs, &alone.report, &scene),
+    let whose = if inquiry.is_ours || options.root.is_some() {
+        Whose::Ours
+    } else if logs.iter().any(is_anothers_file) {
+        Whose::Foreign("another user owns it".into())
+    } else {
+        whose::of(logs, &alone.report, &scene)
     };
     let is_ours = matches!(whose, Whose::Ours);
     let facts = match (is_described, is_ours || options.site.is_some() || options.gpu.is_some()) {

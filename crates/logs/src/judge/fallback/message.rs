@@ -177,8 +177,15 @@ fn traceback_of(log: &Log, exception: &Line) -> Option<(Line, String)> {
 
 /// Whether `line` ends a traceback that Python or a library prints before it carries on.
 pub(crate) fn is_shrugged_off(log: &Log, line: &Line) -> bool {
-    const SIGNS: [&str; 6] =
-        ["exception ignored", "logging error", "retry", "atexit", "during heartbeat", "plugin configuration error"];
+    const SIGNS: [&str; 7] = [
+        ".pth:",
+        "exception ignored",
+        "logging error",
+        "retry",
+        "atexit",
+        "during heartbeat",
+        "plugin configuration error",
+    ];
     let is_exception = line.message().split_once(": ").is_some_and(|(name, _)| !name.contains(' '));
     is_exception && traceback_of(log, line).is_some_and(|(_, above)| SIGNS.iter().any(|sign| above.contains(sign)))
 }

@@ -10,22 +10,20 @@ use hpcdoctor_rules::decode;
 use self::message::Message;
 pub(super) use self::message::{crash_site, error_stack, is_frame, is_shrugged_off};
 use super::candidate::{Candidate, Nature};
-use super::codes;
 use super::recognise::Spot;
+use super::{codes, tone};
 use crate::explainer::Explainer;
-use crate::log::{Direction, Line};
 use crate::pattern::{Found, Pattern};
 use crate::tables::{HINTS, Hint, Kind};
 
 const LONGEST_QUOTE: usize = 200;
 
 /// How commands, source code, stack frames and progress start. They may hold any word.
-const QUOTATION_STARTS: [&str; 23] = [
+const QUOTATION_STARTS: [&str; 22] = [
     "+ ",
     "++",
     "$ ",
     "|",
-    "#",
     "//",
     "File \"",
     "checking ",
@@ -48,7 +46,7 @@ const QUOTATION_STARTS: [&str; 23] = [
 const QUOTATION_PARTS: [&str; 9] =
     [": warning", ": Warning", ": note:", ": remark", " -Werror", " -Wno-error", " -o ", "] Building ", "] Linking "];
 /// In lower case, what messages say when they do not matter.
-const EXCUSES: [&str; 32] = [
+const EXCUSES: [&str; 34] = [
     "conda entry point",
     "end of error message",
     "retry loop",
@@ -71,6 +69,8 @@ const EXCUSES: [&str; 32] = [
     "retrying",
     "will retry",
     "trying again",
+    ", restarting",
+    "(expected)",
     "falling back",
     "non-fatal",
     "nonfatal",
@@ -84,9 +84,11 @@ const EXCUSES: [&str; 32] = [
 ];
 const MILD_LEVELS: [&str; 6] = ["warn", "info", "debug", "note", "trace", "hint"];
 /// A numerical error, or a count of none.
-static MEASURE: Pattern = Pattern::new(
-    r"(?:rror|RROR|ail\w*|AIL\w*)[sS]?[\s:=]+[-+]?(?:\d*\.\d+(?:[\s,eED]|$)|\d+[eE][-+]?\d|0(?:[\s,;]|$))|\b(?:0|[Nn]o|without) (?:error|(?:tests? )?fail)",
-);
+static MEASURE: Pattern = Pattern::new(concat!(
+    r"(?:rror|RROR|ail\w*|AIL\w*)[sS]?[\s:=]+[-+]?(?:\d*\.\d+(?:[\s,eED]|$)|\d+[eE][-+]?\d|0(?:[\s,;]|$))",
+    r"|rror (?:in [\w ]+ =|less than) +[-+]?\d*\.\d",
+    r"|\b(?:0|[Nn]o|without) (?:error|(?:tests? )?fail)",
+));
 
 fn rule_for(layer: Layer) -> &'static str {
     match layer {
@@ -133,7 +135,10 @@ fn best_hint(text: &str, mildest: Kind) -> Option<(&'static Hint, Found<'_>)> {
             || found.group("exception").is_some()
             || (hint.kind <= Kind::Fatal && (hint.pattern.starts_with('^') || hint.layer.is_some()));
         let may_be_excused = hint.kind == Kind::Ending || hint.kind >= Kind::Strong;
-        (is_exact || !(is_quotation(text) || (may_be_excused && is_excused(text, hint.kind)))).then_some((hint, found))
+        // Programs also frame their errors in hashes, so a comment may be a lead though it proves no failure.
+        let is_comment = text.starts_with('#') && (hint.kind <= Kind::Fatal || !text[1..].starts_with([' ', '#']));
+        (is_exact || !(is_comment || is_quotation(text) || (may_be_excused && is_excused(text, hint.kind))))
+            .then_some((hint, found))
     })
 }
 
@@ -152,10 +157,13 @@ fn is_quotation(text: &str) -> bool {
 pub(super) fn is_mild(text: &str) -> bool {
     let lower = text.to_ascii_lowercase();
     let first_word = lower.trim_start_matches(|c: char| !c.is_ascii_alphabetic());
-    let is_marked = |level: &str| lower.match_indices(level).any(|(at, _)| lower[..at].ends_with(['[', '<']));
+    let is_marked = |level: &str| {
+        lower.match_indices(level).any(|(at, _)| lower[..at].ends_with(['[', '<']) || lower[..at].ends_with(" - "))
+    };
     MILD_LEVELS.iter().any(|level| first_word.starts_with(level) || is_marked(level))
         || lower.contains("warning: ")
         || text.starts_with("[W")
+        || matches!(tone::coded_level(text), Some('I' | 'W'))
         || text.contains("NCCL INFO")
 }
 
@@ -178,10 +186,7 @@ pub(super) fn guess<'a>(explainer: &Explainer<'a>, spot: &Spot<'a>, mildest: Kin
     let kind = if is_code { Kind::Fatal } else { kind };
     let by_frame = || context.iter().find_map(|line| printer::of_frame(line.message()));
     let layer = layer.or(hint.layer).or_else(by_words).or_else(|| codes::decoded(text)?.1).or_else(by_frame);
-    let reports_to_make =
-        |line: Line| ["make: ***", "]: ***", "ninja: build stopped"].iter().any(|sign| line.message().contains(sign));
-    let in_build = || kind >= Kind::Plain && spot.log.walk(&spot.line, Direction::On).take(3).any(reports_to_make);
-    let layer = layer.or_else(|| in_build().then_some(Layer::Build));
+    let layer = layer.or_else(|| (kind >= Kind::Plain).then(|| printer::of_build_step(spot.log, &spot.line)).flatten());
     let layer = layer.filter(|_| hint.layer.is_some() || !matches!(kind, Kind::Crash | Kind::Ending));
     let crash = crash_rule(text, &found).filter(|_| kind == Kind::Crash);
     let rule = explainer.catalog.get(crash.unwrap_or(rule_for(layer.unwrap_or(Layer::Application))))?;

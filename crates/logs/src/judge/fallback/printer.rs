@@ -2,6 +2,7 @@
 
 use hpcdoctor_model::Layer;
 
+use crate::log::{Direction, Line, Log};
 use crate::tables::PRINTERS;
 
 pub(super) fn of_words(text: &str) -> Option<Layer> {
@@ -16,4 +17,19 @@ pub(super) fn of_words(text: &str) -> Option<Layer> {
 /// `frame` is a line of a traceback.
 pub(super) fn of_frame(frame: &str) -> Option<Layer> {
     PRINTERS.iter().find(|printer| printer.frames.iter().any(|part| frame.contains(part))).map(|printer| printer.layer)
+}
+
+/// If make or Ninja gives up just after `line`, the layer of the step that it was running.
+pub(super) fn of_build_step(log: &Log, line: &Line) -> Option<Layer> {
+    let has = |line: &Line, signs: &[&str]| signs.iter().any(|sign| line.message().contains(sign));
+    let later = Vec::from_iter(log.walk(line, Direction::On).take(5));
+    let end = later.iter().position(|line| has(line, &["make: ***", "]: ***", "ninja: build stopped"]))?;
+    let shows = |signs| later[..=end].iter().any(|line| has(line, signs));
+    Some(if shows(&["ld returned", "linker command failed", ".so] "][..]) {
+        Layer::Link
+    } else if shows(&[" generated", ".o] "]) {
+        Layer::Compiler
+    } else {
+        Layer::Build
+    })
 }
