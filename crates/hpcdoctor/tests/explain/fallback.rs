@@ -143,3 +143,18 @@ fn the_exception_that_reports_a_network_fault_is_not_its_cause() {
     let log = "NCCL WARN NET/IB : Got completion with status=12\nterminate called after throwing an instance of 'E'\n";
     assert_eq!(first(&explain_text(log))["rule"], "fabric/retries-exceeded");
 }
+
+#[test]
+fn a_crash_belongs_to_the_library_of_its_innermost_frame() {
+    for (library, rule) in [("libmpi.so.12", "mpi/crash-inside"), ("libmine.so", "application/segfault")] {
+        let frames =
+            format!("[ 0] /lib/libc.so.6(+0x1)[0x1]\n[ 1] /lib/{library}(f+0x2)[0x2]\n[ 2] libpapi.so(+0x3)[0x3]");
+        assert_eq!(first(&explain_text(format!("Signal: Segmentation fault (11)\n{frames}\n")))["rule"], rule);
+    }
+}
+
+#[test]
+fn a_probe_that_stops_make_is_a_failure() {
+    let log = "conftest.c:1:2: error: frob is amiss\nmake: *** [Makefile:3: check] Error 1\n";
+    assert_eq!(explain_text(log).rules("error"), ["compiler/source-error"]);
+}

@@ -31,6 +31,11 @@ fn labels_colours_and_line_ends_change_nothing() {
 }
 
 #[test]
+fn a_log_copied_from_a_web_page_is_read() {
+    assert_found_on(&explain_text(NO_VNI.replace(' ', "\u{a0}").replace("rank(s)", "°")), 2);
+}
+
+#[test]
 fn progress_bars_holes_and_stray_bytes_are_seen_through() {
     let (start, rest) = NO_VNI.split_once('\n').unwrap();
     let log = [b"\xef\xbb\xbf\xff\xfe", start.as_bytes(), b"\n 10%\r 99%\r", &[0; 600_000], rest.as_bytes()].concat();

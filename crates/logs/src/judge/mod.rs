@@ -63,7 +63,10 @@ impl Explainer<'_> {
         };
         let failed = options.failed.unwrap_or_else(|| outcome::has_failed(&candidates));
         candidates.retain(|candidate| !is_ignored(candidate));
-        let ranked = ranking::rank(candidate::fold(candidates), failed);
+        let mut ranked = ranking::rank(candidate::fold(candidates), failed);
+        if let Some(lead) = ranked.first_mut() {
+            fallback::place_crash(self, &mut lead.candidate);
+        }
         let mut diagnosis = Diagnosis { facts: shown, failed, ..Diagnosis::default() };
         wording::write(&mut diagnosis, &ranked, &known, logs);
         diagnosis

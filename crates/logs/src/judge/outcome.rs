@@ -132,9 +132,12 @@ fn of_build_step(candidate: &Candidate) -> Standing {
     if !is_in_probe || heading_of(log, line).is_some_and(|heading| is_fatal(&heading)) {
         return Standing::Live;
     }
+    let is_conftest = before.iter().chain([line]).chain(&after).any(|line| line.message().contains("conftest"));
     let mut later_checks = 0;
     for next in log.walk(line, Direction::On).take(LONGEST_PROBE) {
-        if is_fatal(&next) {
+        // A makefile's own probe stops it, unlike those that CMake runs through make.
+        let stops_make = is_conftest && later_checks == 0 && next.message().contains(": *** [");
+        if is_fatal(&next) || stops_make {
             return if later_checks == 0 { Standing::Live } else { Standing::Undecided };
         }
         later_checks += usize::from(starts_check(next.message()));

@@ -151,6 +151,6 @@ pub(crate) fn read_block(file: &File, index: usize, is_wrapped: bool) -> io::Res
     let mut buffer = vec![0; BLOCK + SLACK];
     let raw = read_raw(file, index, &mut buffer)?;
     let bounds = block::bounds(index, raw);
-    let text = block::strip_colour(&mut raw[bounds]);
+    let text = block::clean(&mut raw[bounds]);
     Ok(is_wrapped.then(|| unwrap::rejoin(text)).flatten().unwrap_or_else(|| text.to_vec()))
 }

@@ -67,7 +67,7 @@ impl<'e> Surveyor<'e> {
     pub fn scan<'r>(&mut self, index: usize, raw: &'r mut [u8]) -> Cow<'r, [u8]> {
         let is_whole_log = index == 0 && raw.len() <= block::BLOCK;
         let bounds = block::bounds(index, raw);
-        let mut text = Cow::Borrowed(block::strip_colour(&mut raw[bounds]));
+        let mut text = Cow::Borrowed(block::clean(&mut raw[bounds]));
         let was_storm = std::mem::take(&mut self.repeated_bytes) > block::BLOCK / 2;
         let mut hits = std::mem::take(&mut self.hits);
         if !was_storm {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use memchr::{memchr, memchr3, memrchr3};
+use memchr::{memchr, memchr2, memchr3, memrchr3};
 
 /// Small enough to stay in a core's cache from the read to the last pass.
 pub(crate) const BLOCK: usize = 256 << 10;
@@ -24,13 +24,23 @@ pub(crate) fn bounds(index: usize, raw: &[u8]) -> Range<usize> {
     start..line_end(BLOCK).unwrap_or(raw.len())
 }
 
-/// Takes terminal escape sequences out in place, and gives what is left.
-pub(crate) fn strip_colour(text: &mut [u8]) -> &[u8] {
-    let Some(mut kept) = memchr(0x1b, text) else { return text };
+/// Takes terminal escape sequences out in place, turns the no-break spaces of text that was copied from
+/// a web page into plain ones, and gives what is left.
+pub(crate) fn clean(text: &mut [u8]) -> &[u8] {
+    let plain_length = |text: &[u8]| memchr2(0x1b, 0xc2, text).unwrap_or(text.len());
+    let mut kept = plain_length(text);
     let mut next = kept;
     while next < text.len() {
-        next += escape_length(&text[next..]);
-        let length = memchr(0x1b, &text[next..]).unwrap_or(text.len() - next);
+        let (dropped, spared) = match text[next..] {
+            [0xc2, 0xa0, ..] => {
+                text[next + 1] = b' ';
+                (1, 1)
+            }
+            [0xc2, ..] => (0, 1),
+            _ => (escape_length(&text[next..]), 0),
+        };
+        next += dropped;
+        let length = spared + plain_length(&text[next + spared..]);
         text.copy_within(next..next + length, kept);
         (kept, next) = (kept + length, next + length);
     }

@@ -215,6 +215,19 @@ pub(super) fn guess<'a>(explainer: &Explainer<'a>, spot: &Spot<'a>, mildest: Kin
     Some(candidate)
 }
 
+/// A segmentation fault inside a library of the software stack has that library's rule.
+pub(super) fn place_crash<'a>(explainer: &Explainer<'a>, crash: &mut Candidate<'a>) -> Option<()> {
+    let (frame, _) = crash_site(crash.log, &crash.line).filter(|_| crash.rule.id == "application/segfault")?;
+    crash.rule = explainer.catalog.get(match printer::of_frame(frame.message())? {
+        Layer::Mpi => "mpi/crash-inside",
+        Layer::Fabric => "fabric/crash-inside",
+        Layer::Io => "io/crash-inside",
+        Layer::Tool => "tool/crash-inside",
+        _ => return None,
+    })?;
+    Some(())
+}
+
 pub(super) fn shortened(words: &str) -> String {
     let words = Vec::from_iter(words.split_whitespace()).join(" ");
     if words.len() <= LONGEST_QUOTE {

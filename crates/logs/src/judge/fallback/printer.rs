@@ -14,7 +14,7 @@ pub(super) fn of_words(text: &str) -> Option<Layer> {
     PRINTERS.iter().find(|printer| printer.words.iter().any(has)).map(|printer| printer.layer)
 }
 
-/// `frame` is a line of a traceback.
+/// `frame` is a line of a traceback or backtrace.
 pub(super) fn of_frame(frame: &str) -> Option<Layer> {
     PRINTERS.iter().find(|printer| printer.frames.iter().any(|part| frame.contains(part))).map(|printer| printer.layer)
 }
