@@ -42,7 +42,7 @@ CASES = [
     Case("explain job.out", inputs.log, "lines", 100, 100_000, FINDINGS, "ripgrep", RIPGREP, 2),
     Case("explain job.out --good good.out", inputs.log, "lines", 100, 100_000, FINDINGS, "ripgrep", RIPGREP),
     Case("inspect libkernels.so", inputs.gpu_library, "objects", 1, 100, ("json", "markdown"), "roc-obj-ls", "roc-obj-ls libkernels.so", 2),
-    Case("solve cce rocm pkg3 --no-load", inputs.module_site, "modulefiles", 40, 1000, FINDINGS, "`module spider`", f"{LMOD} bash --ignore_cache -t spider", 2),
+    Case("solve cce rocm pkg3 --no-load", inputs.module_site, "modulefiles", 40, 200, FINDINGS, "`module spider`", f"{LMOD} bash --ignore_cache -t spider", 2),
     Case("snapshot app", inputs.program, "libraries", 3, 40, ("json",)),
     Case("diff a.json b.json", inputs.two_snapshots, "libraries", 3, 40),
     Case("run -- sh -c 'cat job.out; exit 1'", inputs.log, "lines", 100, 100_000),

@@ -74,9 +74,9 @@ fn check_one(scene: &Scene, path: &Path, container: &container::Options) -> Resu
 /// An install tree or a source tree: its programs, libraries and Fortran sources.
 fn check_tree(scene: &Scene, top: &Path) -> Result<Report> {
     let (files, failures) = scene.fs.walk(top, |folder| !folder.ends_with(".git"));
+    // The name alone decides here, so that no file is opened twice.
+    let (sources, files): (Vec<_>, Vec<_>) = files.into_iter().partition(|path| hpcdoctor_fortran::is_source(path, &[]));
     let (mut report, others) = check_binaries(scene, &files);
-    // The name alone decides here, so that no file is opened a second time.
-    let sources: Vec<PathBuf> = others.iter().filter(|path| hpcdoctor_fortran::is_source(path, &[])).cloned().collect();
     let makefile = top.join("Makefile");
     if others.contains(&makefile) {
         report.absorb(hpcdoctor_builds::check_file(scene, &makefile)?);
