@@ -2,7 +2,7 @@
 
 import base64
 import json
-import subprocess
+import zlib
 
 from bench.harness import REPOSITORY, Bench
 
@@ -23,26 +23,20 @@ def real_answer(bench: Bench, program: str) -> tuple[int, str]:
 
 def unpacked(sent: str) -> bytes:
     packed = b"".join(base64.b64decode(line.split(":")[4].rstrip(">") + "==") for line in sent.splitlines())
-    return subprocess.run(["zstd", "-dc"], input=packed, check=True, capture_output=True).stdout
+    return zlib.decompress(packed)
 
 
 def record(bench: Bench, answer: str, count: int, all_differ: bool) -> None:
     """Writes what srun would print. One node in a thousand lacks a GPU."""
-    folder = bench.scratch / "answers"
-    folder.mkdir()
-    for number in range(1, count + 1):
-        own = answer.replace('"tag": null', f'"tag": "nid{number:06}"')
-        own = own.replace("GPUs\\t8", "GPUs\\t7") if number % 1000 == 0 else own
-        (folder / str(number)).write_text(own.replace("6.10.5", f"6.10.{number}") if all_differ else own)
-    bench.sh("zstd -qr --rm answers")
     with (bench.scratch / "output").open("w") as output:
-        for file in folder.iterdir():
-            packed = file.read_bytes()
+        for number in range(1, count + 1):
+            own = answer.replace('"tag": null', f'"tag": "nid{number:06}"')
+            own = own.replace("GPUs\\t8", "GPUs\\t7") if number % 1000 == 0 else own
+            packed = zlib.compress((own.replace("6.10.5", f"6.10.{number}") if all_differ else own).encode())
             pieces = [packed[start : start + PIECE_BYTES] for start in range(0, len(packed), PIECE_BYTES)]
             for index, piece in enumerate(pieces):
                 text = base64.b64encode(piece).decode().rstrip("=")
-                output.write(f"{file.stem}: <hpcdoctor:{file.stem}:{index}:{len(pieces)}:{text}>\n")
-    bench.sh("rm -r answers")
+                output.write(f"{number}: <hpcdoctor:{number}:{index}:{len(pieces)}:{text}>\n")
 
 
 def stand_in(bench: Bench) -> None:

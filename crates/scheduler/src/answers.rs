@@ -9,6 +9,8 @@ use std::io::{self, Write};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD as BASE64;
+use flate2::write::ZlibEncoder;
+use flate2::{Compression, Decompress, FlushDecompress, Status};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -19,9 +21,9 @@ const MOST_ANSWER_BYTES: usize = 1 << 20;
 
 /// Equal answers arrive as one, so each must name its sender.
 pub fn send(answer: &impl Serialize, out: &mut impl Write) -> io::Result<()> {
-    let mut packer = zstd::bulk::Compressor::new(3)?;
-    packer.include_checksum(true)?;
-    let packed = packer.compress(&serde_json::to_vec(answer)?)?;
+    let mut packer = ZlibEncoder::new(Vec::new(), Compression::default());
+    packer.write_all(&serde_json::to_vec(answer)?)?;
+    let packed = packer.finish()?;
     let (hash, count) =
         (BuildHasherDefault::<DefaultHasher>::default().hash_one(&packed), packed.len().div_ceil(PIECE_BYTES));
     for (index, piece) in packed.chunks(PIECE_BYTES).enumerate() {
@@ -35,7 +37,7 @@ pub fn send(answer: &impl Serialize, out: &mut impl Write) -> io::Result<()> {
 /// The answers that arrived whole, in the order in which they did.
 pub fn received<T: DeserializeOwned>(output: &str) -> impl Iterator<Item = T> {
     let mut unfinished: HashMap<u64, BTreeMap<usize, Vec<u8>>> = HashMap::new();
-    let (mut unpacker, mut json) = (zstd::bulk::Decompressor::default(), Vec::with_capacity(MOST_ANSWER_BYTES));
+    let (mut unpacker, mut json) = (Decompress::new(true), Vec::with_capacity(MOST_ANSWER_BYTES));
     output.split(MARK).skip(1).filter_map(move |frame| {
         let mut fields = frame.split_once('>')?.0.splitn(4, ':');
         let owner = u64::from_str_radix(fields.next()?, 16).ok()?;
@@ -46,8 +48,10 @@ pub fn received<T: DeserializeOwned>(output: &str) -> impl Iterator<Item = T> {
             return None;
         }
         let packed = unfinished.remove(&owner)?.into_values().collect::<Vec<_>>().concat();
-        unpacker.decompress_to_buffer(&packed, &mut json).ok()?;
-        serde_json::from_slice(&json).ok()
+        unpacker.reset(true);
+        json.clear();
+        let status = unpacker.decompress_vec(&packed, &mut json, FlushDecompress::Finish).ok()?;
+        serde_json::from_slice(&json).ok().filter(|_| status == Status::StreamEnd)
     })
 }
 

@@ -99,7 +99,7 @@ fn a_digest_is_small_and_holds_no_secret() {
     lab.program("app", "int main(){}", "-Llib $(printf -- '-lpart%d ' {1..400}) -Wl,-rpath,$LAB/lib");
     let sent = lab.must("SLURM_JWT=hush1 PMI_SHARED_SECRET=hush2 hpcdoctor answer node $LAB/app | tee sent");
     assert!(sent.len() < 6000, "{} bytes", sent.len());
-    let digest = lab.must("cut -d: -f5 sent | tr -d '>\\n' | { base64 -d 2>/dev/null || true; } | zstd -dc");
+    let digest = lab.must("cut -d: -f5 sent | tr -d '>\\n' | { base64 -d 2>/dev/null || true; } | pigz -dz");
     assert!(digest.contains("libpart1.so") && !digest.contains("hush"), "{digest}");
 }
 
