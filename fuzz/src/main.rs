@@ -61,7 +61,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
             _ = hpcdoctor_fortran::check_files(scene, &[written(name).into()]);
         }
         "build" => _ = hpcdoctor_builds::check_file(scene, written("/input")),
-        "python" => _ = hpcdoctor_python::check_script(scene, written("/input.py")),
+        "python" => _ = hpcdoctor_python::check_script(scene, written("/input.py")).expect("the root has a Python"),
         "snapshot" => match Snapshot::parse(&plain(input)) {
             Ok(snapshot) => {
                 _ = check_program(&scene.with_fs(Arc::new(snapshot).files_over(&scene.fs)), Path::new("/app"))

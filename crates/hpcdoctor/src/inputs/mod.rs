@@ -75,7 +75,8 @@ fn check_one(scene: &Scene, path: &Path, container: &container::Options) -> Resu
 fn check_tree(scene: &Scene, top: &Path) -> Result<Report> {
     let (files, failures) = scene.fs.walk(top, |folder| !folder.ends_with(".git"));
     // The name alone decides here, so that no file is opened twice.
-    let (sources, files): (Vec<_>, Vec<_>) = files.into_iter().partition(|path| hpcdoctor_fortran::is_source(path, &[]));
+    let (sources, files): (Vec<_>, Vec<_>) =
+        files.into_iter().partition(|path| hpcdoctor_fortran::is_source(path, &[]));
     let (mut report, others) = check_binaries(scene, &files);
     let makefile = top.join("Makefile");
     if others.contains(&makefile) {
