@@ -19,3 +19,4 @@ pub use redact::Redactor;
 pub use secrets::Secrets;
 pub use store::{Key, Store};
 pub use stored::is_snapshot;
+pub use take::Recorder;

@@ -10,7 +10,7 @@ use hpcdoctor_fs::{File, FileId, Fs, Kind, Metadata, Tree};
 use hpcdoctor_model::Env;
 
 use crate::format::{file_name, fingerprint};
-use crate::take::seconds;
+use crate::take::{link_free, seconds};
 use crate::{Entry, RecordedFile, Snapshot};
 
 /// These come with a node's image, unless a shared file system is mounted inside them.
@@ -46,11 +46,8 @@ impl Snapshot {
 
     /// Whether `env` has the loader search a folder of which neither the record nor `fs` can tell.
     pub fn is_blind_to(&self, env: &Env, fs: &Fs) -> bool {
-        let is_absent = |folder: &str| {
-            let mut above = Path::new(folder).ancestors().map(|above| (above, fs.canonicalize(above).ok()));
-            let real = above.find_map(|(above, real)| Some(real?.join(Path::new(folder).strip_prefix(above).ok()?)));
-            real.is_some_and(|real| self.files.get(&*real.to_string_lossy()) == Some(&Entry::Absent))
-        };
+        let is_absent =
+            |folder: &str| self.files.get(&*link_free(fs, Path::new(folder)).to_string_lossy()) == Some(&Entry::Absent);
         env.list("LD_LIBRARY_PATH").any(|it| it.starts_with('/') && !fs.exists(Path::new(it)) && !is_absent(it))
     }
 }

@@ -40,8 +40,9 @@ pub fn named_values(text: &str) -> Vec<Range<usize>> {
     while let Some(start) = text[at..].find(is_in_name).map(|skipped| at + skipped) {
         at = text[start..].find(|c| !is_in_name(c)).map_or(text.len(), |length| start + length);
         let (before, name, after) = (&text[..start], &text[start..at], &text[at..]);
-        // Most words are the folders of a path.
-        if after.is_empty() || after.starts_with('/') || after.starts_with(":/") || !is_secret_name(name) {
+        let is_folder = after.starts_with('/') || after.starts_with(":/");
+        let is_exception = name.ends_with("Error") || name.ends_with("Exception");
+        if after.is_empty() || is_folder || is_exception || !is_secret_name(name) {
             continue;
         }
         let Some(found) = AFTER_NAME.captures(after) else { continue };

@@ -261,6 +261,7 @@ mod tests {
             "/opt/cray/pe/mpich/8.1.31/ofi/cray/17.0/lib:/sw/spack/hdf5-1.14.3-q7zl3kd5mvo2xw4ybn6tfh3cjr2usaei/lib",
             "undefined symbol: _ZNSt6vectorIiSaIiEE17_M_realloc_insertIJRKiEEEvN9__gnu_cxx17__normal_iteratorIPiS1_EEDpOT_",
             "/home/pat:/opt/auth:/sw/hf_transfer-0.1.8-py3/lib:/sw/sk-learn-1.5.2-foss:/data/ASIA_domain_2020_run01",
+            "botocore.exceptions.NoCredentialsError: Unable to locate credentials",
             "during RTL pass: expand",
             "token.c:12:5: error: unexpected token: identifier in Lexer::Token::next2, caught sig=11",
             "libsecret-1.so.0: cannot open; libsecret-1.so.0 => /usr/lib/a.so; /home/pat: No such file",

@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use hpcdoctor_model::Env;
 
 use crate::format::{file_name, fingerprint};
-use crate::output::{UNFINISHED, write_private};
+use crate::output::{UNFINISHED, own_folder, write_private};
 use crate::variables::{Role, role};
 use crate::{Run, Snapshot};
 
@@ -36,9 +36,8 @@ pub struct Store(PathBuf);
 
 impl Store {
     pub fn of(env: &Env) -> Result<Self> {
-        let folder = |name| env.get(name).filter(|path| path.starts_with('/')).map(Path::new);
-        let state = folder("XDG_STATE_HOME").map(PathBuf::from).or_else(|| Some(folder("HOME")?.join(".local/state")));
-        Ok(Self(state.context("neither XDG_STATE_HOME nor HOME is set")?.join("hpcdoctor/runs")))
+        let state = own_folder(env, "XDG_STATE_HOME", ".local/state");
+        Ok(Self(state.context("set HOME or XDG_STATE_HOME to an absolute path")?.join("runs")))
     }
 
     fn path(&self, key: &Key, is_good: bool) -> PathBuf {

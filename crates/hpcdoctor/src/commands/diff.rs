@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use hpcdoctor_check::Scene;
 use hpcdoctor_model::text::counted;
 use hpcdoctor_model::{Finding, Report, Severity};
-use hpcdoctor_records::{Changes, Key, Present, Program, Snapshot, Store};
+use hpcdoctor_records::{Changes, Key, Present, Program, Recorder, Snapshot, Store};
 
 use crate::render::text::{BLUE, BOLD, Page, RED, YELLOW};
 use crate::render::{self, Format, markdown};
@@ -94,7 +94,7 @@ pub fn since(session: &Session, old: &Snapshot, scene: &Scene) -> Changes {
     now.add_links_of(old, &scene.fs);
     now.add_packages(&scene.fs, &session.own_env);
     if !old.files.is_empty() {
-        now.add_files(scene);
+        now.add_files(Recorder::over(scene));
     }
     let mut changes = Changes::between(old, &now, &scene.catalog);
     changes.add_restore(old, &now, Present { scene: scene.clone(), is_this_shell: true });

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use hpcdoctor_check::Scene;
-use hpcdoctor_records::{Output, Program, Run, Snapshot};
+use hpcdoctor_records::{Output, Program, Recorder, Run, Snapshot};
 
 use crate::render::{self, Format};
 use crate::session::Session;
@@ -64,11 +64,11 @@ pub fn find(session: &Session, scene: &mut Scene, given: &Path) -> PathBuf {
 
 /// The whole snapshot.
 pub fn take(session: &Session, scene: &Scene, programs: &[PathBuf]) -> Result<Snapshot> {
-    let mut snapshot = Snapshot::of(scene);
+    let (mut snapshot, recorder) = (Snapshot::of(scene), Recorder::over(scene));
     for path in programs {
-        snapshot.programs.push(Program::of(scene, path).with_context(|| path.display().to_string())?);
+        snapshot.programs.push(Program::of(&recorder.scene, path).with_context(|| path.display().to_string())?);
     }
     snapshot.add_packages(&scene.fs, &session.own_env);
-    snapshot.add_files(scene);
+    snapshot.add_files(recorder);
     Ok(snapshot)
 }

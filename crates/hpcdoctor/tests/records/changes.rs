@@ -114,3 +114,12 @@ fn packages_come_from_dpkg_and_from_rpm() {
     let libc = lab.must("dpkg-query -Wf '${Version}' libc6");
     assert_eq!(lab.run("hpcdoctor snapshot").json()["packages"]["libc6"], libc);
 }
+
+#[test]
+fn the_manuals_example_holds() {
+    let site = Site::new();
+    site.must("module load rocm/6.0.3; hipcc kernel.hip -o app; hpcdoctor snapshot ./app -o works.json");
+    site.write("/sys/module/amdgpu/version", "6.12.12");
+    let now = "module load rocm/6.2.4; export HSA_XNACK=1";
+    hpcdoctor_lab::follow_manual("snapshots.md", |script| site.run(&format!("{now}\n{script}")));
+}

@@ -44,19 +44,20 @@ fn the_fixtures_open_whole() {
 fn a_newer_version_and_other_files_get_a_clear_message() {
     let lab = lab();
     lab.write("newer.json", r#"{"schema": 2, "kind": "snapshot", "node": "anything"}"#);
-    lab.must("head -c 3000 snapshot.json >cut.json; hpcdoctor check --format json >findings.json; : >empty");
+    lab.must("head -c 3000 snapshot.json >cut.json; hpcdoctor check --format json >findings.json; : >empty; truncate -s 17M huge");
     for (command, says) in [
         ("check --snapshot newer.json", "upgrade hpcdoctor"),
         ("check --env newer.json", "from a newer hpcdoctor"),
         ("diff snapshot.json newer.json", "newer.json: it is from a newer"),
         ("diff cut.json", "cut short"),
         ("diff findings.json", "not a snapshot"),
+        ("diff huge", "limit of 16 MiB"),
         ("diff empty", "not a snapshot"),
         ("diff /usr/bin/true", "has not seen"),
         ("snapshot no-such-program", "No such file"),
         ("snapshot -o no/such/folder.json", "cannot write no/such/folder.json"),
     ] {
-        let ran = lab.run(&format!("hpcdoctor {command}"));
+        let ran = lab.run(&format!("ulimit -v 1000000; hpcdoctor {command}"));
         assert_eq!(ran.status, Some(2), "{command}");
         assert_has(&ran.stderr, &[says]);
     }

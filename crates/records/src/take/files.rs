@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use hpcdoctor_check::{Scene, Target, judge_program, stack};
-use hpcdoctor_elf::{Elf, Outline, Process, Stance, System};
+use hpcdoctor_elf::{Elf, Outline, Process, Stance, System, Unbound};
 use hpcdoctor_fs::{File, Fs, Kind, Metadata, Tree};
 
 use super::seconds;
@@ -80,9 +80,20 @@ fn text(path: &Path) -> String {
     path.to_string_lossy().into_owned()
 }
 
-pub(super) fn record(live: &Scene, snapshot: &Snapshot) -> BTreeMap<String, Entry> {
-    let touched = Arc::<Mutex<Touched>>::default();
-    let scene = live.with_fs(Fs::from_tree(Watched(live.fs.clone(), touched.clone())));
+/// A scene that notes which of its files are looked at. What is loaded through it is not read again for the record.
+pub struct Recorder {
+    pub scene: Scene,
+    touched: Arc<Mutex<Touched>>,
+}
+
+impl Recorder {
+    pub fn over(live: &Scene) -> Self {
+        let touched = Arc::<Mutex<Touched>>::default();
+        Self { scene: live.with_fs(Fs::from_tree(Watched(live.fs.clone(), touched.clone()))), touched }
+    }
+}
+
+pub(super) fn record(Recorder { scene, touched }: Recorder, snapshot: &Snapshot) -> BTreeMap<String, Entry> {
     let scene = scene.with_env(snapshot.environment.to_env());
     let system = scene.loader.system(snapshot.architecture());
     let is_outlined = |path: &&String| OUTLINED.split(' ').any(|start| file_name(path).starts_with(start));
@@ -92,6 +103,7 @@ pub(super) fn record(live: &Scene, snapshot: &Snapshot) -> BTreeMap<String, Entr
     let programs = snapshot.programs.iter().map(|program| Path::new(&program.file.path));
     let judged = programs.filter(|program| judge_program(&scene, program).is_ok());
     let processes = Vec::from_iter(judged.filter_map(|program| Target::of(program).load(&scene).ok()));
+    let unbound = Vec::from_iter(processes.iter().filter(|process| process.unmet.is_empty()).flat_map(unbound));
 
     let listed = touched.lock().expect("no holder panics").listed.clone();
     let verdicts = list_folders(&scene, snapshot, &system, listed);
@@ -106,7 +118,7 @@ pub(super) fn record(live: &Scene, snapshot: &Snapshot) -> BTreeMap<String, Entr
         } else if let Ok(elf) = scene.loader.file(path) {
             let strings =
                 if Some(path) == interpreter.as_ref() { system.strings.clone() } else { cxi_sign(&scene.fs, path) };
-            file.elf = Some(Outline { symbols: stances(&elf, &processes), strings, ..Outline::of(&elf) }.into());
+            file.elf = Some(Outline { symbols: stances(&elf, &unbound), strings, ..Outline::of(&elf) }.into());
         }
     }
     entries.entry(PRELOAD_FILE.into()).or_insert(Entry::Absent);
@@ -141,7 +153,7 @@ fn list_folders(
 }
 
 /// The path with symlinks resolved as far as it exists.
-fn link_free(fs: &Fs, path: &Path) -> PathBuf {
+pub(crate) fn link_free(fs: &Fs, path: &Path) -> PathBuf {
     let resolved = |above: &Path| {
         Some(fs.canonicalize(above).ok()?.components().chain(path.strip_prefix(above).ok()?.components()).collect())
     };
@@ -156,22 +168,23 @@ fn cxi_sign(fs: &Fs, path: &Path) -> Vec<String> {
     Vec::from_iter(has_sign.then(|| SIGN.into()))
 }
 
+/// The symbols that a program cannot bind though their versions are there, each with the file that needs it.
+fn unbound(process: &Process) -> Vec<(&Arc<Elf>, Unbound<'_>)> {
+    let refused = process.unmet_versions();
+    let has_version = |missing: &Unbound| refused.iter().all(|unmet| Some(unmet.version) != missing.symbol.version);
+    let missing = process.unbound().into_iter().filter(has_version).take(MOST_SYMBOLS);
+    missing.map(|missing| (&process.objects[missing.object].elf, missing)).collect()
+}
+
 /// How a file stands to each symbol that one of the programs cannot bind, so that this can be shown elsewhere too.
-fn stances(elf: &Arc<Elf>, processes: &[Process]) -> BTreeMap<String, Stance> {
+fn stances(elf: &Arc<Elf>, unbound: &[(&Arc<Elf>, Unbound)]) -> BTreeMap<String, Stance> {
     let markers = MARKERS.into_iter().filter(|name| elf.defines(name));
     let mut stances = BTreeMap::from_iter(markers.map(|name| (name.into(), Stance::Defines)));
-    for process in processes.iter().filter(|process| process.unmet.is_empty()) {
-        let mut unbound = process.unbound();
-        if !unbound.is_empty() {
-            let refused = process.unmet_versions();
-            unbound.retain(|missing| refused.iter().all(|unmet| Some(unmet.version) != missing.symbol.version));
-        }
-        for missing in unbound.into_iter().take(MOST_SYMBOLS) {
-            let own = if elf.satisfies(&missing.symbol) { Stance::Defines } else { Stance::Lacks };
-            let stance = stances.entry(missing.symbol.text().into_owned()).or_insert(own);
-            if Arc::ptr_eq(&process.objects[missing.object].elf, elf) && *stance != Stance::Needs {
-                *stance = if missing.is_lazy { Stance::Calls } else { Stance::Needs };
-            }
+    for (needer, missing) in unbound {
+        let own = if elf.satisfies(&missing.symbol) { Stance::Defines } else { Stance::Lacks };
+        let stance = stances.entry(missing.symbol.text().into_owned()).or_insert(own);
+        if Arc::ptr_eq(needer, elf) && *stance != Stance::Needs {
+            *stance = if missing.is_lazy { Stance::Calls } else { Stance::Needs };
         }
     }
     stances

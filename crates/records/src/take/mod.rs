@@ -14,6 +14,8 @@ use hpcdoctor_fs::{Fs, Metadata};
 use hpcdoctor_model::Env;
 use hpcdoctor_stack::Software;
 
+pub use self::files::Recorder;
+pub(crate) use self::files::link_free;
 use crate::format::SCHEMA;
 use crate::{Environment, Identity, Library, Mount, Program, Secrets, Snapshot};
 
@@ -58,8 +60,8 @@ impl Snapshot {
     }
 
     /// Adds what `--snapshot` needs to judge for this node from another. The programs must have been added.
-    pub fn add_files(&mut self, scene: &Scene) {
-        self.files = files::record(scene, self);
+    pub fn add_files(&mut self, recorder: Recorder) {
+        self.files = files::record(recorder, self);
     }
 }
 

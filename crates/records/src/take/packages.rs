@@ -1,7 +1,7 @@
 //! The system packages of the stack, from dpkg's list or from `rpm`.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use hpcdoctor_fs::Fs;
 use hpcdoctor_model::Env;
 
 use crate::format::fingerprint;
-use crate::output::write_private;
+use crate::output::{own_folder, write_private};
 
 type Packages = BTreeMap<String, String>;
 
@@ -51,7 +51,8 @@ fn from_rpm(fs: &Fs, own_env: &Env) -> Option<Packages> {
     let mut databases = RPM_FOLDERS.iter().flat_map(|folder| RPM_DATABASES.map(|name| Path::new(folder).join(name)));
     let (database, metadata) = databases.find_map(|path| Some((path.clone(), fs.metadata(&path).ok()?)))?;
     let key = fingerprint(&format!("{STARTS} {} {}", metadata.len, metadata.modified));
-    let cache = cache_folder(own_env).map(|folder| folder.join(format!("packages-{key:016x}.json")));
+    let cache =
+        own_folder(own_env, "XDG_CACHE_HOME", ".cache").map(|folder| folder.join(format!("packages-{key:016x}.json")));
     let kept = cache.as_ref().and_then(|path| serde_json::from_slice(&std::fs::read(path).ok()?).ok());
     kept.or_else(|| {
         let packages = ask_rpm(&fs.host_path(database.parent()?)?)?;
@@ -61,11 +62,6 @@ fn from_rpm(fs: &Fs, own_env: &Env) -> Option<Packages> {
         }
         Some(packages)
     })
-}
-
-fn cache_folder(env: &Env) -> Option<PathBuf> {
-    let named = env.get("XDG_CACHE_HOME").filter(|path| path.starts_with('/')).map(PathBuf::from);
-    Some(named.or_else(|| Some(Path::new(env.get("HOME")?).join(".cache")))?.join("hpcdoctor"))
 }
 
 fn ask_rpm(database_folder: &Path) -> Option<Packages> {
