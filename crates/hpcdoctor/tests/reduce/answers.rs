@@ -48,7 +48,7 @@ fn of_several_sources_the_one_that_crashes_is_reduced_and_an_old_report_stays() 
 #[test]
 fn another_version_of_the_compilers_module_is_a_checked_fix() {
     let lab = lab_with("stencil.cpp");
-    lab.must("sed -i '/#include/d; /std::/d; /counts/d' stencil.cpp; sed -i '0,/^}$/{/^}$/d}' stencil.cpp");
+    lab.must("sed -i '/#include/d; /std::/d' stencil.cpp");
     for (version, compiler) in [("17.0.1", "g++"), ("18.0.1", "clang++-19")] {
         lab.write(&format!("{version}/CC"), format!("#!/bin/sh\nexec {compiler} \"$@\"\n"));
         lab.write(
