@@ -27,7 +27,9 @@ struct Entry<'a> {
 /// Entries are parsed one at a time, which tells where each stands and keeps only one in memory.
 pub fn read(fs: &Fs, text: &Arc<Text>, steps: &mut Steps) -> Result<()> {
     let beside = text.path.parent().unwrap_or(Path::new("/"));
-    let Some(mut rest) = text.content.trim_start().strip_prefix('[') else {
+    // A ticket may have put a title or a code fence above it.
+    let starts = text.content.lines().map(str::trim_start).find(|line| line.starts_with('['));
+    let Some(mut rest) = starts.map(|line| &text.content[text.offset(line) + 1..]) else {
         bail!("it is not a JSON list of compile commands; have the build system write it again");
     };
     loop {

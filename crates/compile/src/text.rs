@@ -28,9 +28,14 @@ impl Text {
         Arc::new(Self { path: path.into(), content: content.into() })
     }
 
+    /// Where `part` starts, which is a slice of the content.
+    pub(crate) fn offset(&self, part: &str) -> usize {
+        part.as_ptr() as usize - self.content.as_ptr() as usize
+    }
+
     /// The place of `part`, which is a slice of the content.
     pub fn place(self: &Arc<Self>, part: &str) -> Place {
-        let start = part.as_ptr() as usize - self.content.as_ptr() as usize;
+        let start = self.offset(part);
         Place { text: self.clone(), range: start..start + part.len(), fallback: None }
     }
 

@@ -95,7 +95,7 @@ impl<'a> Script<'a> {
 
     /// The variable in use that was most likely meant.
     fn meant(&self, variable: &str) -> Option<&'a str> {
-        let (_, name) = variable.split_once('_')?;
+        let (family, name) = variable.split_once('_')?;
         let is_part = |short: &str, long: &str| {
             long.strip_prefix(short).is_some_and(|rest| rest.starts_with('_') && rest.len() < 4)
         };
@@ -105,8 +105,10 @@ impl<'a> Script<'a> {
                 || other.split_once('_').is_some_and(|(_, it)| it == name)
         });
         related.min().or_else(|| {
-            nearest(variable, self.used.intersection(&self.declared).copied())
-                .filter(|near| strip(near).len() > 3 && strip(near).get(..1) == name.get(..1))
+            let known = || self.used.intersection(&self.declared).copied().filter(|it| it.starts_with(family));
+            let near =
+                nearest(name, known().map(strip)).filter(|near| near.len() > 3 && near.get(..1) == name.get(..1))?;
+            known().find(|it| strip(it) == near)
         })
     }
 }

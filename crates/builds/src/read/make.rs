@@ -123,7 +123,7 @@ impl<'a> Graph<'a> {
         let (mut seen, mut jobs) = (HashSet::from_iter(waiting.iter().cloned()), Vec::new());
         while let Some(target) = waiting.pop_front() {
             let rules = self.explicit.get(&*target).map_or(&[][..], Vec::as_slice);
-            let mut lists = Vec::from_iter(rules.iter().map(|rule| prerequisites(rule, &target)));
+            let mut lists = Vec::from_iter(rules.iter().map(|rule| self.prerequisites(rule, &target)));
             let own = rules.first().copied().filter(|rule| !rule.recipe.is_empty());
             let inferred = if own.is_none() && infers { self.infer(&target) } else { None };
             let rule = own.or(inferred.as_ref().map(|(rule, _)| *rule));
@@ -145,7 +145,7 @@ impl<'a> Graph<'a> {
         let budget = &self.makefile.variables.budget;
         self.patterns.iter().take_while(|_| budget.allows(0, 0)).filter(|rule| !rule.recipe.is_empty()).find_map(
             |rule| {
-                let list = rule.prerequisites.replace('%', stem(&rule.targets, target)?);
+                let list = self.with_stem(&rule.prerequisites, stem(&rule.targets, target)?);
                 let source = list.split_whitespace().next()?;
                 let folders = self.search_path.split([':', ' ']).filter(|it| !it.is_empty()).map(|it| format!("{it}/"));
                 let mut folders =
@@ -156,12 +156,18 @@ impl<'a> Graph<'a> {
             },
         )
     }
-}
 
-/// Those of a static pattern rule, `a.o b.o: %.o: %.c`, depend on the target.
-fn prerequisites(rule: &Rule, target: &str) -> String {
-    match rule.prerequisites.split_once(':') {
-        Some((pattern, list)) => list.replace('%', stem(pattern.trim(), target).unwrap_or(UNKNOWN)),
-        None => rule.prerequisites.clone(),
+    /// Those of a static pattern rule, `a.o b.o: %.o: %.c`, depend on the target.
+    fn prerequisites(&self, rule: &Rule, target: &str) -> String {
+        let (list, stem) = match rule.prerequisites.split_once(':') {
+            Some((pattern, list)) => (list, stem(pattern.trim(), target)),
+            None => (&*rule.prerequisites, None),
+        };
+        self.with_stem(list, stem.unwrap_or(UNKNOWN))
+    }
+
+    fn with_stem(&self, list: &str, stem: &str) -> String {
+        let size = list.len() + list.matches('%').count().saturating_mul(stem.len());
+        if self.makefile.variables.budget.allows(0, size) { list.replace('%', stem) } else { UNKNOWN.into() }
     }
 }

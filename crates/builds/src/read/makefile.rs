@@ -74,6 +74,11 @@ impl<'a> Makefile<'a> {
         self.variables.expand(text, Automatic::default())
     }
 
+    /// To Make, `./app` and `app` are one target.
+    fn names(&self, list: &str) -> String {
+        Vec::from_iter(self.expand(list).split_whitespace().map(|name| name.trim_start_matches("./"))).join(" ")
+    }
+
     fn is_live(&self) -> Option<bool> {
         let holds = || self.conditions.iter().map(|condition| condition.holds);
         if holds().any(|holds| holds == Some(false)) {
@@ -193,12 +198,12 @@ impl<'a> Makefile<'a> {
             self.variables.assign(after[..equals].trim_matches([' ', '+', '?']), "", UNKNOWN);
             return false;
         }
-        let targets = self.expand(&line[..at]).trim().to_owned();
+        let targets = self.names(&line[..at]);
         let suffixes = targets.strip_prefix('.').and_then(|both| both.split_once('.'));
         let (targets, prerequisites) = match suffixes.filter(|(from, to)| !from.is_empty() && !to.contains(['/', ' ']))
         {
             Some((from, to)) => (format!("%.{to}"), format!("%.{from}")),
-            None => (targets, self.expand(after.split(['|', ';']).next().unwrap_or_default())),
+            None => (targets, self.names(after.split(['|', ';']).next().unwrap_or_default())),
         };
         self.variables.budget.hold(0, targets.len() + prerequisites.len());
         self.rules.push(Rule { targets, prerequisites, recipe: Vec::new() });

@@ -84,8 +84,12 @@ fn expand<'v>(mut rest: &str, budget: &Budget, value: &dyn Fn(&str) -> Cow<'v, s
     while let Some((before, after)) = rest.split_once('$').filter(|(before, _)| budget.allows(out.len(), before.len()))
     {
         out += before;
-        let name_length = after.bytes().take_while(|b| b.is_ascii_alphanumeric() || b"_-".contains(b)).count();
-        rest = if let Some((name, after)) = after.strip_prefix('{').and_then(|inside| inside.split_once('}')) {
+        let length = |text: &str, more: &[u8]| {
+            text.bytes().take_while(|b| b.is_ascii_alphanumeric() || more.contains(b)).count()
+        };
+        let name_length = length(after, b"_-");
+        let braced = after.strip_prefix('{').map(|inside| inside.split_at(length(inside, b"_-.")));
+        rest = if let Some((name, after)) = braced.and_then(|(name, after)| Some((name, after.strip_prefix('}')?))) {
             add(name, &mut out);
             after
         } else if let Some(after) = after.strip_prefix('\n') {
@@ -112,7 +116,7 @@ impl Reader<'_> {
     }
 
     fn file(&mut self, text: &Arc<Text>, depth: usize) -> Result<()> {
-        ensure!(depth < MOST_INCLUDE_DEPTH, "its includes are nested more than {MOST_INCLUDE_DEPTH} deep");
+        ensure!(depth < MOST_INCLUDE_DEPTH, "its includes are nested past the limit of {MOST_INCLUDE_DEPTH}");
         self.budget.read(text.content.len());
         for block in split_lines(&text.content, |next| !next.starts_with(' ')) {
             let mut lines = split_lines(block, |_| true);

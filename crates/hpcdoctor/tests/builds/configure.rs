@@ -45,6 +45,8 @@ fn a_misspelt_option_is_caught_and_a_working_one_is_not() {
     assert_eq!(fired(&check(&lab, ".")), NOTHING);
     lab.must("./configure --enable-thraeds");
     assert!(check(&lab, "config.log").checked_fixes(IGNORED)[0].contains("--enable-threads"));
+    lab.must("./configure --enable-trends");
+    assert_eq!(check(&lab, "config.log").finding(IGNORED)["fixes"][0]["verified"], false);
 }
 
 #[test]

@@ -32,3 +32,11 @@ fn a_damaged_file_is_named_and_the_rest_is_still_judged() {
     lab.must("rm b/compile_commands.json; printf 'include build.ninja\\n' >b/build.ninja");
     assert_eq!(fired(&check(&lab, "b")), ["gpu/build-targets-disagree"]);
 }
+
+#[test]
+fn a_database_may_stand_in_a_code_fence() {
+    let lab = cache("");
+    let entry = r#"{"directory": "/b", "file": "a.hip", "command": "hipcc --offload-arch=gfx908 -c a.hip"}"#;
+    lab.write("b/compile_commands.json", format!("Ours:\n```json\n[\n{entry}\n]\n```\n"));
+    assert_eq!(fired(&check(&lab, "b --gpu gfx90a")), ["gpu/build-target-not-on-node"]);
+}

@@ -14,6 +14,12 @@ fn past_a_limit_a_file_is_refused_under_a_memory_cap() {
             format!("echo a = x; {}; echo 'b := $(subst x,$a,$a)'", doubled("a := $a$a", 20)),
             "limit of 8 MiB",
         ),
+        (
+            "a.ninja",
+            "for i in {0..40}; do echo include $((i + 1)).n >$i.n; done; echo include 0.n".into(),
+            "limit of 32",
+        ),
+        ("a.ninja", "seq 9999; truncate -s 2G a.ninja".into(), "limit of 1024 MiB"),
         ("Makefile", doubled("ifdef A", 101), "limit of 100"),
         ("Makefile", "seq -f '-include %g.mk' 1001".into(), "limit of 1000 files"),
         (

@@ -30,6 +30,7 @@ fn a_flag_counts_just_when_make_would_pass_it() {
         "hip: a.cpp\n\thipcc -c a.cpp\nold: a.cpp\n\thipcc WRONG -c a.cpp\n",
         ".DEFAULT_GOAL = old\nhip: a.cpp\n\thipcc -c a.cpp\nold: a.cpp\n\thipcc WRONG -c a.cpp\n",
         "all: a.o\na.o: %.o: %.cpp\n\tcd .;hipcc WRONG -c $< -o $@\n",
+        "all: app.exe\n./app.exe: ./a.cpp\n\thipcc WRONG $< -o $@\n",
         "VPATH = src\nall: b.o\n%.o: %.cpp\n\thipcc WRONG -c $< -o $@\n",
     ];
     for makefile in settings.iter().map(|it| format!("{it}\n{RULES}")).chain(rules.map(String::from)) {
