@@ -4,6 +4,7 @@ use hpcdoctor_model::{Finding, Fix, Report};
 
 use crate::context::Context;
 use crate::judge;
+use crate::shell::MOST_STEPS;
 use crate::source::Edit;
 use crate::trace::{Proposal, Trace};
 
@@ -11,10 +12,13 @@ use crate::trace::{Proposal, Trace};
 const MOST_TRIALS: usize = 24;
 /// Long scripts get fewer trials, so that all of them together read no more than this.
 const TRIAL_BYTES: usize = 1 << 20;
+/// The same, for scripts that take long to follow.
+const TRIAL_STEPS: usize = MOST_STEPS;
 
 struct Trials<'t> {
     context: &'t Context,
     before: Report,
+    is_blind: bool,
     left: usize,
     /// Each fix that worked, and the findings that remained with it.
     cures: Vec<(Fix, Report)>,
@@ -26,8 +30,8 @@ pub fn with_fixes(context: &Context, trace: &Trace) -> Vec<Finding> {
     let mut findings = before.findings.clone();
     findings.sort_by_key(|finding| finding.severity);
     let length = context.source(&context.script).map_or(0, |script| script.masked.text.len());
-    let left = (TRIAL_BYTES / length.max(1)).clamp(1, MOST_TRIALS) / (1 + trace.starts.len() / 200);
-    let mut trials = Trials { context, before, left, cures: Vec::new() };
+    let left = (TRIAL_BYTES / length.max(1)).min(TRIAL_STEPS / trace.work.max(1)).min(MOST_TRIALS);
+    let mut trials = Trials { context, before, is_blind: is_blind(trace), left, cures: Vec::new() };
     for finding in &mut findings {
         let notices = trace.notices.iter().filter(|notice| notice.finding.same_fault(finding));
         let proposals: Vec<&[Proposal]> = notices.map(|notice| &notice.proposals[..]).collect();
@@ -60,6 +64,9 @@ impl Trials<'_> {
                 .filter(|all| all.lines != way.edit.lines);
             for edit in std::iter::once(way.edit.clone()).chain(on_each) {
                 let fix = Fix { command: way.command.clone(), diff: edit.diff(), ..Fix::advice(&way.summary) };
+                if self.left > 0 && edit.breaks_syntax() {
+                    continue;
+                }
                 match self.after(&edit) {
                     Some(after) if self.is_cured(fault, &after) => {
                         self.cures.push((fix.clone().checked(), after));
@@ -95,6 +102,12 @@ impl Trials<'_> {
     fn after(&mut self, edit: &Edit) -> Option<Report> {
         self.left = self.left.checked_sub(1)?;
         let edited = self.context.with_text(&edit.source.path, &edit.edited_text());
-        Some(judge::findings(&judge::judge(&edited, &edited.source(&edited.script).ok()?)))
+        let trace = judge::judge(&edited, &edited.source(&edited.script).ok()?);
+        // A fault that can no longer be seen has not been shown to be gone.
+        (self.is_blind || !is_blind(&trace)).then(|| judge::findings(&trace))
     }
+}
+
+fn is_blind(trace: &Trace) -> bool {
+    trace.starts.iter().any(|start| start.hidden.is_some())
 }

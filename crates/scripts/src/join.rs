@@ -19,8 +19,9 @@ pub fn merge(mut log: Report, mut script: Report) -> Report {
         first.is_error() && first.confidence != Confidence::Possible && !first.rule.ends_with("/unrecognised")
     });
     let (mut errors, others): (Vec<Finding>, Vec<Finding>) = script.findings.drain(..).partition(Finding::is_error);
-    if !has_failed {
-        errors.iter_mut().for_each(|finding| finding.severity = Severity::Warning);
+    // A launcher that refuses a size says so, and the command that submitted the job may have given other sizes.
+    for finding in errors.iter_mut().filter(|finding| !has_failed || finding.rule.contains("/too-many-")) {
+        finding.severity = Severity::Warning;
     }
     let at = if has_failed && !names_cause { 0 } else { log.findings.len() };
     log.findings.splice(at..at, errors);

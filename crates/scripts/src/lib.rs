@@ -27,6 +27,7 @@ use hpcdoctor_model::{Env, Report};
 
 pub use self::container::ShellModel;
 use self::context::Context;
+pub use self::job::sbatch::Submission;
 pub use self::launch::options::Setting;
 pub use self::launch::{Launcher, Line, parse as parse_launch_line};
 use self::shell::programs::{interpreter, is_shell};

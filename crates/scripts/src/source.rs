@@ -7,6 +7,7 @@ use std::rc::Rc;
 use hpcdoctor_model::Evidence;
 use hpcdoctor_model::text::plain;
 
+use crate::shell::is_among;
 use crate::shell::parse::{Parsed, parse};
 use crate::template::{Masked, mask};
 
@@ -20,6 +21,7 @@ pub struct Source {
     pub dos_lines: Vec<usize>,
     /// A CR alone ends each line, so that the shell sees only one.
     pub has_only_crs: bool,
+    lacks_last_newline: bool,
     pub has_byte_order_mark: bool,
     pub masked: Masked,
     pub parsed: Parsed,
@@ -27,7 +29,9 @@ pub struct Source {
 
 impl Source {
     pub fn new(path: &Path, cwd: &Path, raw: &str) -> Self {
-        let text = plain(raw.as_bytes());
+        let has_only_crs = raw.trim_end().contains('\r') && !raw.trim_end().contains('\n');
+        // Elsewhere a CR alone is part of a line, as in `tr -d '^M'`.
+        let text = plain(if has_only_crs { raw.into() } else { raw.replace('\r', "") }.as_bytes());
         let masked = mask(&text);
         let numbered = raw.split_inclusive('\n').zip(1..);
         Self {
@@ -35,7 +39,8 @@ impl Source {
             name: path.strip_prefix(cwd).unwrap_or(path).display().to_string(),
             lines: text.lines().map(String::from).collect(),
             dos_lines: numbered.filter(|(line, _)| line.ends_with("\r\n")).map(|(_, number)| number).collect(),
-            has_only_crs: raw.trim_end().contains('\r') && !raw.trim_end().contains('\n'),
+            has_only_crs,
+            lacks_last_newline: !text.ends_with('\n'),
             has_byte_order_mark: raw.starts_with('\u{feff}'),
             parsed: parse(&masked.text),
             masked,
@@ -116,6 +121,16 @@ impl Place {
         let start = (1..=self.lines.start).rev().find(|number| !goes_on(number - 1)).unwrap_or(1);
         let line = self.source.line(start);
         let indent = &line[..line.len() - line.trim_start().len()];
+        // What opens a branch or a body has to stay in front.
+        let first = line.split_whitespace().next().unwrap_or_default();
+        if is_among(first, "then else do {") || (first.ends_with(')') && !first.contains('(')) {
+            let (opening, rest) = line.split_at(indent.len() + first.len());
+            return Edit {
+                source: self.source.clone(),
+                lines: start..start + 1,
+                text: format!("{opening} {command};{rest}\n"),
+            };
+        }
         Edit { source: self.source.clone(), lines: start..start, text: format!("{indent}{command}\n") }
     }
 }
@@ -161,10 +176,21 @@ impl Edit {
         [source.text(1..self.lines.start), self.text.clone(), source.text(self.lines.end..source.all().end)].concat()
     }
 
+    pub fn breaks_syntax(&self) -> bool {
+        parse(&mask(&self.edited_text()).text).problems.len() > self.source.parsed.problems.len()
+    }
+
     /// `None` if only the ends of the lines change.
     pub fn diff(&self) -> Option<String> {
-        let (old, new, name) = (self.source.text(self.source.all()), self.edited_text(), &self.source.name);
+        let [old, new] = [self.source.text(self.source.all()), self.edited_text()].map(|mut text| {
+            if self.source.lacks_last_newline {
+                text.pop();
+            }
+            text
+        });
+        // `patch` takes a name up to a tab if there is one, and else up to a space.
+        let name = format!("{}{}", self.source.name, if self.source.name.contains(' ') { "\t" } else { "" });
         let diff = similar::TextDiff::from_lines(&old, &new);
-        (old != new).then(|| diff.unified_diff().context_radius(1).header(name, name).to_string())
+        (old != new).then(|| diff.unified_diff().context_radius(1).header(&name, &name).to_string())
     }
 }

@@ -16,7 +16,16 @@ pub struct Masked {
 
 pub fn mask(text: &str) -> Masked {
     let mut masked = Masked::default();
-    for line in text.lines() {
+    let mut lines = text.lines();
+    while let Some(mut line) = lines.next() {
+        // `qsub` joins these lines before the shell sees them.
+        let mut joined = 0;
+        if line.starts_with("#PBS") {
+            while let Some((start, next)) = line.strip_suffix('\\').and_then(|start| Some((start, lines.next()?))) {
+                masked.add(start);
+                (line, joined) = (next, joined + 1);
+            }
+        }
         let is_directive = ["#SBATCH", "#PBS"].iter().any(|word| line.starts_with(word));
         let trimmed = line.trim();
         if trimmed.starts_with('#') && !is_directive {
@@ -30,14 +39,14 @@ pub fn mask(text: &str) -> Masked {
         } else if !trimmed.starts_with(".TBG_") {
             masked.add(line);
         }
-        masked.text.push('\n');
+        masked.text.extend(std::iter::repeat_n('\n', 1 + joined));
     }
     masked
 }
 
 impl Masked {
     fn add(&mut self, line: &str) {
-        let mut rest = line;
+        let (mut rest, is_for_flux) = (line, line.contains("flux"));
         while let Some(start) = rest.find(['{', '!', '@', '<']) {
             self.text.push_str(&rest[..start]);
             rest = &rest[start..];
@@ -52,7 +61,7 @@ impl Masked {
             self.text.push(PLACEHOLDER);
             self.has_logic |= taken.starts_with("{%");
             // Flux fills in `{{id}}` and the like by itself.
-            if !(line.contains("flux") && taken.starts_with("{{")) && self.placeholders.len() < 100 {
+            if !(is_for_flux && taken.starts_with("{{")) && self.placeholders.len() < 100 {
                 self.placeholders.push(taken.into());
             }
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use hpcdoctor_check::Scene;
 use hpcdoctor_model::{Confidence, Evidence, Finding, Report, Severity};
 
@@ -23,16 +23,27 @@ pub struct Trace {
     pub notices: Vec<Notice>,
     /// What went unchecked, and remarks.
     pub report: Report,
-    pub made_executable: Vec<PathBuf>,
+    /// What `chmod` has reached, with all below it. `/` stands for files whose names are not known.
+    pub made_executable: HashSet<PathBuf>,
     /// The files whose text has been checked.
     pub read: Vec<PathBuf>,
     /// How often each line has started something.
     pub visits: HashMap<(PathBuf, usize), usize>,
+    /// The steps that following it has taken.
+    pub work: usize,
     /// Takes the notices past the limit.
     spare: Option<Notice>,
 }
 
 impl Trace {
+    /// For what a script may leave unchecked on each of its lines.
+    pub fn leave_unchecked(&mut self, what: String, why: String) {
+        match self.report.unchecked.len() {
+            ..MOST_NOTICES => self.report.leave_unchecked(what, why),
+            _ => self.report.leave_unchecked("more of the same", format!("only the first {MOST_NOTICES} are listed")),
+        }
+    }
+
     pub fn add(&mut self, notice: Notice) -> &mut Notice {
         let repeats = |known: &Notice| {
             known.finding.same_fault(&notice.finding)

@@ -13,6 +13,9 @@ const MOST_REASONS: usize = 0xFFFD;
 
 /// What a template's placeholder turns into.
 pub const PLACEHOLDER: char = '\u{100000}';
+/// What a path of more than [`MOST_PATH_PARTS`] turns into.
+pub const TOO_DEEP: char = '\u{100001}';
+pub const MOST_PATH_PARTS: usize = 64;
 
 pub fn is_hole(c: char) -> bool {
     c as u32 >= ANY
@@ -62,7 +65,11 @@ pub struct Reasons {
 
 impl Default for Reasons {
     fn default() -> Self {
-        Self { list: vec!["the script is a template; fill in its placeholders".into()], indexes: HashMap::default() }
+        let list = vec![
+            "the script is a template; fill in its placeholders".into(),
+            format!("a path has more than {MOST_PATH_PARTS} parts"),
+        ];
+        Self { list, indexes: HashMap::default() }
     }
 }
 

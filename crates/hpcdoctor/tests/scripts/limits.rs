@@ -17,6 +17,24 @@ fn endless_and_deep_scripts_end_quickly() {
         "echo {1..99999999999999999999} {a,b}{a,b}{1..9999}{1..9999} ~99999999999999999999 99999999999>x".into(),
         "A=A; echo $((A)) $((1 / 0)) $((2 ** 99999999999)) ${A:9223372036854775807:9} $(seq 1 0 5) /*/*/*/*/*/*".into(),
         "cat <<''".into(),
+        "eval \"cat <<'' \\\\\"".into(),
+        "A=x; for i in {1..16}; do A=$A$A; done; for i in {1..300}; do export V$i=$A; done; while :; do ./app; done"
+            .into(),
+        "A=x; for i in {1..16}; do A=$A$A; done; while :; do B[i++]=$A; C=${B[@]//x/$A}; done".into(),
+        "for i in {1..12}; do PATH=$PATH:$PATH; done; while :; do a; b; c; done".into(),
+        format!(": {{{}}}", "{1..9999},".repeat(20_000)),
+        format!("{} hpcdoctor", "#".repeat(500_000)),
+        "{{a}}".repeat(100_000),
+        "cd a;".repeat(100_000),
+        format!("srun {}./app", "-z ".repeat(100_000)),
+        (0..20_000).map(|n| format!("module load a{n}\n")).collect(),
+        (0..10_000).map(|n| format!("f{n}() {{ :; }}; [ $1 ] && g() {{ :; }}\n")).collect(),
+        "cat <<'' $( $( ))".into(),
+        nested("function f { ", "; }", 50_000),
+        nested("while ", "", 100_000),
+        nested("{ case a in a) ;; esac; ", "; }", 30_000),
+        format!("a[{}]=1", nested("${a[", "]}", 30)),
+        format!("cat <<E\n{}\nE", nested("${a:-)", "", 60)),
         "echo $(cat <<'')".into(),
         "env ".repeat(50_000),
         "srun ".repeat(50_000),
@@ -36,7 +54,7 @@ fn endless_and_deep_scripts_end_quickly() {
     let lab = cluster();
     for script in scripts {
         lab.write("job.sh", format!("#!/bin/bash\n{script}\n"));
-        let ran = lab.run("ulimit -t 20 -v 2000000; hpcdoctor check job.sh");
+        let ran = lab.run("ulimit -t 20 -v 1000000; hpcdoctor check job.sh");
         assert!(
             matches!(ran.status, Some(0 | 1)) && ran.stderr.is_empty(),
             "{script:.80}: {:?} {:.300}",
@@ -46,6 +64,29 @@ fn endless_and_deep_scripts_end_quickly() {
     }
     lab.write("job.sh", "#\n".repeat(1 << 20));
     assert!(lab.run("hpcdoctor check job.sh").stderr.contains("limit of 1 MiB"));
+}
+
+#[test]
+fn each_limit_is_named() {
+    let scripts = [
+        ("for a in {1..999}; do for b in {1..999}; do :; done; done".into(), "more than 100000 steps"),
+        ("f() { f; }; f".into(), "nest too deeply"),
+        ("for i in {1..99}; do srun ./app; done".into(), "at most 64 times"),
+        ("( ".repeat(300), "nested too deeply"),
+        (": $a\n".repeat(20_001), "more than 20000 expansions"),
+        (format!("cat <<E {}\nE", "a ".repeat(9000)), "more than 16384 bytes follow"),
+        ("#SBATCH -n 1\n".repeat(1001), "more than 1000"),
+        (format!("srun ./{}app", "a/".repeat(70)), "more than 64 parts"),
+        ("for i in {1..9}; do PATH=$PATH:$PATH; done; srun nosuch".into(), "more than 500 folders"),
+        ("A=x; for i in {1..18}; do A=$A$A; done; srun ./$A".into(), "a value is too long"),
+        ("srun ./app{1..10001}".into(), "brace expansion is too large"),
+    ];
+    let lab = cluster();
+    for (script, limit) in scripts {
+        lab.write("job.sh", format!("#!/bin/bash\n{script}\n"));
+        let ran = lab.run("ulimit -v 1000000; PATH=$LAB/bin:$PATH hpcdoctor check job.sh --format json");
+        assert!(ran.json()["unchecked"].to_string().contains(limit), "{script:.80}: {:.2000}", ran.stdout);
+    }
 }
 
 #[test]

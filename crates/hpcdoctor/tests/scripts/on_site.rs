@@ -1,6 +1,6 @@
 //! Modules, launchers and programs on the stand-in site.
 
-use hpcdoctor_lab::{Ran, Site};
+use hpcdoctor_lab::{Ran, Site, follow_manual};
 
 use crate::{alarms, checked_diff};
 
@@ -139,6 +139,15 @@ fn a_pair_that_does_not_go_together_is_fixed_in_its_own_line() {
     let ran = check(&Site::new(), "module load craype-accel-amd-gfx90a\nmodule load rocm/5.5.1\n");
     let finding = ran.finding("mpi/cray-mpich-rocm");
     assert!(checked_diff(&finding).contains("-module load rocm/5.5.1\n+module load rocm/6"), "{finding:#}");
+}
+
+#[test]
+fn the_manual_is_true() {
+    let site = Site::new();
+    let directive = "#SBATCH -p standard-g -N 2 --ntasks-per-node=8 --gpus-per-node=8";
+    site.write("job.sh", format!("#!/bin/bash\n{directive}\nmodule load rocm/6.2.1\nsrun ./app\n"));
+    site.must("cc mpi.c -o app");
+    follow_manual("job-scripts.md", |script| site.run(script));
 }
 
 #[test]

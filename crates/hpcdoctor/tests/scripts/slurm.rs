@@ -11,6 +11,9 @@ const JOBS: &[(&str, &str, &str)] = &[
     ("launcher/too-many-tasks", "#SBATCH -N 1 -n 4 --ntasks-per-node=2\nsrun ./app\n", "submission failed"),
     ("launcher/missing-program", "#SBATCH -n 1\nsrun ./apq\n", "No such file or directory"),
     ("launcher/directive-mistyped", "#SBATCH --ntaks=1\nsrun ./app\n", "unrecognized option"),
+    ("launcher/directive-mistyped", "#SBATCH --ntasks = 1\nsrun ./app\n", "Invalid numeric value"),
+    ("launcher/directive-mistyped", "#SBATCH –n 1\nsrun ./app\n", "Invalid directive"),
+    ("launcher/directive-mistyped", "#SBATCH -n=1\nsrun ./app\n", "Invalid numeric value"),
     ("launcher/script-crlf", "#SBATCH -n 1\r\nsrun ./app\r\n", "DOS line breaks"),
     ("io/missing-output-folder", "#SBATCH -n 1\n#SBATCH -e logs/%j.err\nsrun ./app\n", "FAILED"),
     (
@@ -61,4 +64,48 @@ fn what_slurm_fails_is_found_and_the_fix_makes_it_run() {
         assert_eq!(report["findings"][0]["rule"], *rule, "{job}{report:#}");
         assert!(after.contains("COMPLETED") && after.contains("ran"), "{job}{report:#}{after}");
     }
+}
+
+#[test]
+fn a_directive_is_called_mistyped_just_when_sbatch_refuses_it() {
+    let directives = [
+        "-t 5",
+        "-t 5:30",
+        "-t 1-0",
+        "-t 0-",
+        "--time=0-1:2:3",
+        "-t UNLIMITED",
+        "-t 1h",
+        "-t 1:2:3:4",
+        "-t 1:",
+        "-t 0.5",
+        "--mem=1",
+        "--mem=1mb",
+        "--mem=1K",
+        "--mem=0.5G",
+        "--mem=1MiB",
+        "--mem=1 MB",
+        "-J 'a b'",
+        "-J a b",
+        "-J it's",
+        "-J a # it's",
+        "-J a#b c",
+        "-J '#' -n1",
+        "--exclusive user",
+        "--exclusive=user",
+        "--wait -n1",
+        "--cpu-bind=none",
+        "--mpi=pmi2",
+        "--cpus=1",
+        "--ntasks-per-n=1",
+        "-nodes=1",
+        "ntasks=1",
+    ];
+    let cluster = Cluster::new(1);
+    let differs = |directive: &&str| {
+        cluster.lab.write("job.sh", format!("#!/bin/bash\n#SBATCH {directive}\n"));
+        let is_refused = cluster.run("sbatch --test-only job.sh").status != Some(0);
+        cluster.run("hpcdoctor check job.sh").stdout.contains("launcher/directive-mistyped") != is_refused
+    };
+    assert_eq!(Vec::from_iter(directives.into_iter().filter(differs)), [""; 0]);
 }

@@ -61,6 +61,44 @@ const SCRIPTS: &[(&str, &str, &str)] = &[
     ("", "#SBATCH --cpu-per-task=2\nsrun ./app", "warning launcher/directive-mistyped"),
     ("", "#SBATCH --nodes=$N\nsrun ./app", "warning launcher/directive-mistyped"),
     ("", "#SBATCH --part=debug --plugin-option=1\nsrun ./app", ""),
+    ("", "#SBATCH --cpus=2\nsrun ./app", "warning launcher/directive-mistyped"),
+    ("", "#SBATCH -time 10\nsrun ./app", "warning launcher/directive-mistyped"),
+    ("", "#SBATCH --time=1h\nsrun ./app", "error launcher/directive-mistyped"),
+    ("", "#SBATCH nodes=1\nsrun ./app", "error launcher/directive-mistyped"),
+    ("", "#SBATCH -A [your project]\nsrun ./app", "warning launcher/directive-mistyped"),
+    ("", "#SBATCH -N2#it's two\nsrun -N 3 ./app", "error launcher/too-many-nodes"),
+    ("", "#SBATCH -N 2-8:2\nsrun -N 4 ./app", ""),
+    ("", "#SBATCH -N 1 --gpus=a100:2,v100:1\nsrun --gpus=3 ./app", ""),
+    ("", "#SBATCH -n 2 --overcommit\nsrun -n 4 ./app", ""),
+    ("", "#SBATCH -n 4\nexport SRUN_CPUS_PER_TASK=8 OMP_NUM_THREADS=8\nsrun -n 1 ./app", ""),
+    ("", "#SBATCH -n 4 --exclusive -c 1\nexport SLURM_CPU_BIND=none OMP_NUM_THREADS=8\nsrun ./app", ""),
+    ("", "#SBATCH -n 1 --tres-per-task=cpu=2\nsrun -c $SLURM_CPUS_PER_TASK ./app", ""),
+    ("", "#SBATCH -n 1 -d afterok:7\nsrun ./staged", "warning launcher/missing-program"),
+    (
+        "--site lumi",
+        "#SBATCH -p standard-g -N 1\n#SBATCH HetJob\n#SBATCH -p standard -N 1\nsrun --het-group=0 --gpus-per-node=8 ./app",
+        "",
+    ),
+    ("", "set -e\n# flux: -N 1\n#\n# flux: -t 10\nflux run -N=1 ./app; flux submit --cc=1-2 ./app{cc}", ""),
+    ("", "#flux: -N 1\n##flux: -t 10\nflux run ./app", "error launcher/directive-ignored"),
+    ("", "#PBS -N job \\\n -l select=1\n#PBS -q debug\nmpiexec -n 8 --ppn 4 ./app", "error launcher/too-many-tasks"),
+    ("", "#PBS -l select=1\nmpiexec -n 8 -ppn 4 ./app", "warning launcher/too-many-tasks"),
+    ("", "#PBS -l select=1\nmpiexec -n 4 --depth=1 --cpu-bind core --env OMP_NUM_THREADS=2 ./app", ""),
+    ("", "#SBATCH -N 1\nmpirun -d -np 1 ./app", ""),
+    ("", "#SBATCH -N 1\nddt --connect srun -N 2 ./app", "warning launcher/too-many-nodes"),
+    ("", "#SBATCH -N 1\nprofiler -o x -- srun -N 2 ./app", "warning launcher/too-many-nodes"),
+    ("", "#SBATCH -N 1\nA=$(case $B in b) echo 1;; esac)\nsrun ./app", ""),
+    ("", "#SBATCH -N 1\ncase a in\n  a) srun ./app >results/log ;;\nesac", "error io/missing-output-folder"),
+    ("", "#SBATCH -n 1 -c 8\nsrun -n 8 ./app", "warning launcher/too-many-tasks"),
+    ("--site frontier", "#SBATCH -N 1 -n 1 -c 56\nmpirun -n 8 ./app", ""),
+    ("", "#SBATCH --time=10 (1)\n#SBATCH {extra}\nsrun ./app", ""),
+    ("", "mpirun -np $NSLOTS ./app", ""),
+    ("", "#SBATCH -N 1\ninstall -d out/a; cd out/a", ""),
+    ("", "#SBATCH -N 1\ncp --target-directory=bin app job.sh; srun bin/app", ""),
+    ("", "#SBATCH -N 1\nftn -openmp a.f90; srun ./a.out", ""),
+    ("", "#SBATCH -N 1\nmkdir run; echo 'exec $*' >run/wrap; chmod -R +x run\nsrun run/wrap ./app", ""),
+    ("", "#SBATCH -N 1\nrm -f *\ncd bin", ""),
+    ("", "#SBATCH -N 1\ncp app wrap; echo 'exec $*' >>wrap\nsrun ./wrap ./app", ""),
     ("", "#SBATCH -N 1\nif true; then\nsrun ./app", "warning launcher/script-syntax"),
     ("", "#SBATCH -A <project>\nexport A=<your id>\nsrun -n {{ n }} @PROGRAM@ ./nosuch\nselect x in a; do :; done", ""),
     ("", "#SBATCH -N 1\nsrun numactl -m 0 rocprof --stats ./apps", "error launcher/missing-program"),
@@ -179,6 +217,43 @@ fn pbs_starts_in_the_home_folder() {
     lab.write("job.sh", "#PBS -l select=1\nmpiexec -n 1 ./app\n");
     let ran = lab.run("PATH=$LAB/bin:$PATH HOME=$LAB/bin hpcdoctor check job.sh --format json");
     assert!(checked_diff(&ran.finding("launcher/missing-program")).contains("+cd \"$PBS_O_WORKDIR\""));
+}
+
+#[test]
+fn sbatch_starts_a_pbs_script_where_it_is_submitted() {
+    let lab = cluster();
+    lab.write("job.sh", "#!/bin/bash\n#PBS -l nodes=1\nmpiexec -n 1 ./app\n");
+    let ran = lab.run("rm bin/qsub; h=$(which hpcdoctor); PATH=$LAB/bin HOME=$LAB/bin $h check job.sh --format json");
+    assert_eq!(alarms(&ran), [""; 0]);
+}
+
+#[test]
+fn the_submitters_variables_win_over_directives() {
+    let lab = cluster();
+    lab.write("job.sh", "#!/bin/bash\n#SBATCH -N 1 -p standard --gpus-per-node=8 --export=NONE\nsrun true\n");
+    let check = |variables| {
+        lab.run(&format!("{variables} PATH=$LAB/bin:$PATH hpcdoctor check job.sh --site lumi --format json"))
+    };
+    assert_eq!(alarms(&check("")), ["error launcher/missing-program", "error launcher/too-many-gpus"]);
+    assert_eq!(alarms(&check("SBATCH_PARTITION=standard-g SLURM_EXPORT_ENV=all")), [""; 0]);
+}
+
+#[test]
+fn a_diff_applies_to_a_file_as_it_was_saved() {
+    let lab = cluster();
+    lab.write("my job.sh", "#!/bin/bash\n#SBATCH -N 1\ntr -d '\r' </dev/null\n:\nsrun ./apq");
+    let ran = lab.run("PATH=$LAB/bin:$PATH hpcdoctor check 'my job.sh' --format json");
+    lab.write("fix.diff", checked_diff(&ran.finding("launcher/missing-program")));
+    assert_eq!(lab.must("patch -stp0 -F0 <fix.diff; tail -1 'my job.sh'"), "srun ./app");
+}
+
+#[test]
+fn a_size_that_the_log_does_not_complain_of_is_no_cause() {
+    let lab = cluster();
+    lab.write("job.sh", "#!/bin/bash\n#SBATCH -N 1\nsrun -N 2 ./app\n");
+    lab.write("job.out", "srun: error: nid000002: task 1: Segmentation fault\n");
+    let ran = lab.run("PATH=$LAB/bin:$PATH hpcdoctor explain job.out --script job.sh --format json");
+    assert_eq!(alarms(&ran), ["error application/segfault", "warning launcher/too-many-nodes"]);
 }
 
 #[test]

@@ -2,12 +2,14 @@
 
 pub mod directives;
 pub mod outputs;
+pub mod sbatch;
 pub mod shape;
 
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use hpcdoctor_model::Env;
 use hpcdoctor_stack::Scheduler;
 
 use self::shape::Shape;
@@ -22,7 +24,7 @@ use crate::source::{Place, Source, find_word};
 pub struct Job {
     /// Whose directives the script has.
     pub scheduler: Option<Scheduler>,
-    /// Those that the scheduler reads.
+    /// Those that the scheduler reads, for the first component.
     pub settings: Vec<(Setting, Rc<Place>)>,
     /// The job has several components, each with its own sizes.
     pub is_heterogeneous: bool,
@@ -38,10 +40,24 @@ impl Job {
         Shape::of(settings.map(|(setting, place)| (setting, place)))
     }
 
+    /// The value of an option that chooses the kind of node for all of the job.
+    pub fn node_choice(&self, name: &str) -> Option<&str> {
+        self.setting(name).filter(|_| !self.is_heterogeneous)
+    }
+
+    /// `sbatch` prefers these variables to the directives.
+    pub fn add_submitters_settings(&mut self, env: &Env, script: &Rc<Source>) {
+        for name in SET_BY_VARIABLES.split(' ').filter(|_| self.scheduler == Some(Scheduler::Slurm)) {
+            let variable = format!("SBATCH_{}", name.replace('-', "_").to_uppercase());
+            let setting = Setting::of_variable(env, &variable, name);
+            self.settings.extend(setting.map(|setting| (setting, Place::at(script, 1))));
+        }
+    }
+
     /// Decides whether the script is meant for this machine, and for which of its nodes.
     pub fn situate(&self, context: &mut Context, script: &Source) {
         let scene = &mut context.scene;
-        for name in ["clusters", "partition", "constraint"].into_iter().filter_map(|name| self.setting(name)) {
+        for name in ["clusters", "partition", "constraint"].into_iter().filter_map(|name| self.node_choice(name)) {
             scene.machine = Arc::new(scene.machine.for_partition(name));
         }
         let mentions = |word| {
@@ -114,6 +130,11 @@ impl Job {
             shell.state.export(name, value);
         }
         self.enter_folder(shell, scheduler);
+        let waits = |setting: &Setting| setting.name == "dependency" || setting.value.starts_with("depend=");
+        if self.settings.iter().any(|(setting, _)| waits(setting)) {
+            let hole = shell.reasons.any("the job that this one waits for may make it".into());
+            Rc::make_mut(&mut shell.state.files).writer = Some(hole);
+        }
         if self.settings.iter().any(|(setting, _)| is_among(&setting.name, IMAGE_OPTIONS)) {
             shell.go_away(IN_IMAGE);
         }
@@ -131,7 +152,9 @@ impl Job {
             match self.setting(option) {
                 Some(value) => shell.state.export(&name, value),
                 // `${SLURM_CPUS_PER_TASK:-1}` counts on this.
-                None if option == "cpus-per-task" => shell.state.unset(&name),
+                None if option == "cpus-per-task" && !shape.has_other_cpus && !self.is_heterogeneous => {
+                    shell.state.unset(&name)
+                }
                 None => {}
             }
         }
@@ -144,7 +167,9 @@ impl Job {
                 .for_each(|value| shell.state.export(name, value));
         }
         if let Some(list) = self.setting("export").filter(|list| !list.eq_ignore_ascii_case("all")) {
-            shell.state.export("SLURM_EXPORT_ENV", list);
+            if shell.state.text("SLURM_EXPORT_ENV").is_none() {
+                shell.state.export("SLURM_EXPORT_ENV", list);
+            }
             if !list.split(',').any(|item| item.eq_ignore_ascii_case("all")) {
                 let why = "with --export the job starts from a fresh login, not from this shell";
                 shell.trace.report.leave_unchecked("the modules that the job starts with", why);
@@ -164,13 +189,18 @@ impl Job {
             shell.here = place.clone();
             outputs::expect_folder(shell, Some(scheduler), &setting.value, true);
         }
-        if scheduler == Scheduler::Pbs && self.setting("chdir").is_none() {
+        // `sbatch` reads `#PBS` lines too, and starts the job where it was submitted.
+        let is_for_sbatch = || is_installed(shell.context, Scheduler::Slurm) && !is_installed(shell.context, scheduler);
+        if scheduler == Scheduler::Pbs && self.setting("chdir").is_none() && !is_for_sbatch() {
             let home = shell.state.text("HOME").map(String::from).unwrap_or_else(|| shell.unknown("HOME is not set"));
             shell.start_in(&home);
         }
         shell.here = first_line;
     }
 }
+
+const SET_BY_VARIABLES: &str =
+    "account clusters constraint export gpus gpus-per-node gpus-per-task gres job-name partition";
 
 /// Settings of the user's, which no earlier job has left.
 const KEPT_FROM_SUBMITTER: &str = "SLURM_CONF SLURM_MPI_TYPE SLURM_NETWORK SLURM_CLUSTER_NAME SLURM_CPU_BIND SLURM_HINT \

@@ -55,19 +55,22 @@ impl Shape {
         for (setting, place) in settings {
             let value = setting.value.as_str();
             let counted = |number, spelled: &str| Some(Count { number, spelled: spelled.into(), place: place.clone() });
-            // A GPU's type may stand before its count.
-            let count = || counted(small_number(value.rsplit(':').next().unwrap_or(value)), &setting.spelled);
+            let count = || counted(small_number(value), &setting.spelled);
+            // A GPU's type may stand before its count. Several types are not added up.
+            let last = value.rsplit(':').next().filter(|_| !value.contains(','));
+            let gpus = || counted(last.and_then(small_number), &setting.spelled);
             match setting.name.as_str() {
                 "nodes" => shape.nodes = count(),
                 "ntasks" => shape.tasks = count(),
                 "ntasks-per-node" => shape.tasks_per_node = count(),
                 "cpus-per-task" => shape.cpus_per_task = count(),
-                "gpus" => shape.gpus = count(),
-                "gpus-per-node" => shape.gpus_per_node = count(),
-                "gpus-per-task" => shape.gpus_per_task = count(),
-                "gres" if value.starts_with("gpu:") && !value.contains(',') => shape.gpus_per_node = count(),
+                "gpus" => shape.gpus = gpus(),
+                "gpus-per-node" => shape.gpus_per_node = gpus(),
+                "gpus-per-task" => shape.gpus_per_task = gpus(),
+                "gres" if value.starts_with("gpu:") || value == "none" => shape.gpus_per_node = gpus(),
                 "exclusive" => shape.is_exclusive = value.is_empty(),
                 "overcommit" | "tasks-per-core" => shape.overcommits = true,
+                "map-by" => shape.overcommits |= value.to_lowercase().contains(":oversubscribe"),
                 "threads-per-core" | "ntasks-per-core" => shape.widens_node |= value != "1",
                 "hint" => shape.widens_node |= value == "multithread",
                 "core-spec" | "thread-spec" => shape.widens_node = true,

@@ -27,12 +27,13 @@ const MOST_CELL_CHARACTERS: usize = 60;
 /// Follows the script, in a copy of `context` that knows where the job runs.
 pub fn follow(context: &Context, script: &Rc<Source>) -> (Context, Job, Trace) {
     let (mut context, mut trace) = (context.clone(), Trace::default());
-    let job = directives::read(
+    let mut job = directives::read(
         script,
         &context.scene.catalog,
         |scheduler| job::is_installed(&context, scheduler),
         &mut trace,
     );
+    job.add_submitters_settings(&context.scene.env, script);
     job.situate(&mut context, script);
     text::check_first_line(&context, script, &job, &mut trace);
     let mut shell = Shell::new(&context, script);

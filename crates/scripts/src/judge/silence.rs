@@ -9,12 +9,14 @@ use hpcdoctor_rules::Catalog;
 use crate::source::Source;
 use crate::trace::Notice;
 
+const MOST_REMARKS: usize = 20;
+
 /// The rules and layers that a line's comment names; none for all of them.
 fn silenced_by(line: &str) -> Option<Vec<String>> {
-    let comments = line.match_indices('#').map(|(at, _)| line[at + 1..].trim_start().to_lowercase());
-    let rest = comments.into_iter().find_map(|comment| {
-        let verb = comment.strip_prefix("hpcdoctor")?.trim_start_matches([':', ' ']);
-        ["ignore", "disable", "allow"].iter().find_map(|word| verb.strip_prefix(word)).map(String::from)
+    let line = line.to_lowercase();
+    let rest = line.split('#').skip(1).find_map(|comment| {
+        let verb = comment.trim_start().strip_prefix("hpcdoctor")?.trim_start_matches([':', ' ']);
+        ["ignore", "disable", "allow"].iter().find_map(|word| verb.strip_prefix(word))
     })?;
     let words = rest.split([' ', '\t', ',', '=', '[', ']', '(', ')']).filter(|word| !word.is_empty());
     // A reason may follow the names.
@@ -46,7 +48,9 @@ pub fn is_silenced(notice: &Notice) -> bool {
 /// A slip in a rule's name would silence nothing, so it is pointed out.
 pub fn check_names(script: &Rc<Source>, catalog: &Catalog, report: &mut Report) {
     for (line, number) in script.lines.iter().zip(1..).filter(|(line, _)| line.contains("hpcdoctor")) {
-        for id in silenced_by(line).into_iter().flatten().filter(|id| id.contains('/') && catalog.get(id).is_none()) {
+        let unknown =
+            silenced_by(line).into_iter().flatten().filter(|id| id.contains('/') && catalog.get(id).is_none());
+        for id in unknown.take(MOST_REMARKS.saturating_sub(report.remarks.len())) {
             let near = nearest(&id, catalog.entries().iter().map(|entry| &*entry.id));
             let hint = near.map_or(".".into(), |near| format!("; did you mean {near}?"));
             report.remarks.push(format!("Line {number} ignores {id}, which is no rule{hint}"));

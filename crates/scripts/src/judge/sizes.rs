@@ -7,6 +7,7 @@ use super::node::Node;
 use crate::context::Context;
 use crate::job::Job;
 use crate::job::shape::{Count, Shape, number};
+use crate::launch::options::Setting;
 use crate::launch::{Launcher, Step};
 use crate::trace::{Notice, Trace};
 
@@ -14,6 +15,14 @@ const NODES: &str = "launcher/too-many-nodes";
 const TASKS: &str = "launcher/too-many-tasks";
 const CORES: &str = "launcher/too-many-cores";
 const GPUS: &str = "launcher/too-many-gpus";
+
+/// Variables that `srun` takes for options.
+const SRUN_VARIABLES: [(&str, &str); 4] = [
+    ("SLURM_CPU_BIND", "cpu-bind"),
+    ("SLURM_HINT", "hint"),
+    ("SLURM_OVERCOMMIT", "overcommit"),
+    ("SLURM_THREADS_PER_CORE", "threads-per-core"),
+];
 
 const OVERSUBSCRIBES: &str = "some MPIs then put several ranks on one core";
 
@@ -33,7 +42,7 @@ impl<'s> Sizes<'s> {
             context,
             scheduler: job.scheduler,
             job: job.shape(),
-            node: Node::of(&context.scene, job.setting("partition")),
+            node: Node::of(&context.scene, job.node_choice("partition")),
         }
     }
 
@@ -60,14 +69,25 @@ impl<'s> Sizes<'s> {
 
     /// What a launch asks for by itself, and with what `srun` takes over from the job.
     pub(super) fn shapes(&self, step: &Step) -> (Shape, Shape) {
-        let own = Shape::of(step.line.settings.iter().map(|setting| (setting, &step.place)));
+        let variables = SRUN_VARIABLES.iter().filter(|_| step.line.launcher == Launcher::Srun);
+        let defaults =
+            Vec::from_iter(variables.filter_map(|(variable, name)| Setting::of_variable(&step.env, variable, name)));
+        let own = Shape::of(defaults.iter().chain(&step.line.settings).map(|setting| (setting, &step.place)));
         let (mut whole, job) = (own.clone(), &self.job);
         if !step.has_own_allocation && !step.line.is_part {
             let or_jobs = |own: &Option<Count>, jobs: &Option<Count>| own.clone().or_else(|| jobs.clone());
             whole.nodes = or_jobs(&own.nodes, &job.nodes);
             whole.widens_node |= job.widens_node;
+            whole.overcommits |= job.overcommits;
             if step.line.launcher != Launcher::Flux && self.scheduler == Some(Scheduler::Slurm) {
                 whole.cpus_per_task = or_jobs(&own.cpus_per_task, &job.cpus_per_task);
+                // Which of the two `srun` reads depends on Slurm's release.
+                let mut given =
+                    ["SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK"].into_iter().filter_map(|it| step.env.get(it));
+                if own.cpus_per_task.is_none() && given.any(|cpus| cpus.parse().ok() != job.cpus_per_task()) {
+                    whole.cpus_per_task =
+                        Some(Count { number: None, spelled: String::new(), place: step.place.clone() });
+                }
                 whole.gpus_per_task = or_jobs(&own.gpus_per_task, &job.gpus_per_task).filter(|_| {
                     own.gpus_per_task.is_some()
                         || (own.gpus.is_none() && own.gpus_per_node.is_none() && step.line.launcher == Launcher::Srun)
@@ -84,7 +104,17 @@ impl<'s> Sizes<'s> {
     /// What is wrong with the GPUs, and with the rest.
     fn check_step(&self, step: &Step) -> [Option<Notice>; 2] {
         let (own, whole) = self.shapes(step);
-        let on_node = [self.gpus_beyond_node(&whole), self.cpus_beyond_node(&whole, step.line.launcher.scheduler())];
+        let [gpus, mut rest] = self.check_shapes(step, &own, &whole);
+        let without_jobs_cpus = Shape { cpus_per_task: own.cpus_per_task.clone(), ..whole };
+        if rest.is_some() && self.check_shapes(step, &own, &without_jobs_cpus)[1].is_none() {
+            rest.take_if(|_| step.line.launcher == Launcher::Mpiexec);
+            rest.iter_mut().for_each(|it| it.doubt("srun of Slurm 22.05 and 23.02 does not take over the job's -c"));
+        }
+        [gpus, rest]
+    }
+
+    fn check_shapes(&self, step: &Step, own: &Shape, whole: &Shape) -> [Option<Notice>; 2] {
+        let on_node = [self.gpus_beyond_node(whole), self.cpus_beyond_node(whole, step.line.launcher.scheduler())];
         if step.has_own_allocation || self.scheduler.is_none() {
             return on_node;
         }
@@ -97,7 +127,7 @@ impl<'s> Sizes<'s> {
             let both = if self.node.is_some() { [node, job] } else { [job, node] };
             both.into_iter().flatten().min_by_key(|notice| notice.finding.severity)
         };
-        [surer(gpus, self.gpus_beyond_job(&own, &whole)), surer(cpus, self.cpus_beyond_job(step, &own, &whole))]
+        [surer(gpus, self.gpus_beyond_job(own, whole)), surer(cpus, self.cpus_beyond_job(step, own, whole))]
     }
 
     fn has_whole_nodes(&self) -> bool {
@@ -131,7 +161,9 @@ impl<'s> Sizes<'s> {
         let asked_by = asked_by.filter(|_| !whole.overcommits)?;
         let room = times(&whole.nodes, number(&own.tasks_per_node));
         if let Some(mut notice) = self.beyond_job(TASKS, times(&own.tasks, Some(1)), room) {
-            let may_ignore = launcher != Launcher::Flux && !is_pbs;
+            // PALS refuses it. Hydra, which has `-ppn` too, starts again at the first node.
+            let is_pals = is_pbs && own.tasks_per_node.as_ref().is_some_and(|count| count.spelled.starts_with("--"));
+            let may_ignore = launcher != Launcher::Flux && !is_pals;
             notice.doubt_if(may_ignore.then_some("the launcher may put more tasks on a node than it was told"));
             return Some(notice);
         }

@@ -49,6 +49,12 @@ impl Sizes<'_> {
         let is_rebound =
             start.wrappers.iter().any(|wrapper| is_among(wrapper, "numactl taskset hwloc-bind likwid-pin"));
         let roams = shape.is_unbound || is_rebound;
+        // PALS counts its depth in hardware threads, unless it binds to whole cores.
+        if step.line.launcher == Launcher::Mpiexec
+            && step.line.setting("cpu-bind").is_some_and(|it| it.ends_with("core"))
+        {
+            return None;
+        }
         let bound = shape.bound_cpus.clone().filter(|_| !is_rebound);
         if let Some(count) = bound.or(shape.cpus_per_task.clone().filter(|_| !roams || has_only_its_cpus)) {
             return Some((count.number?, Some(count)));

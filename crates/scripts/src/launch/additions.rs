@@ -134,14 +134,15 @@ fn flux_pmi(shell: &mut Shell, line: &Line) {
     let plugins =
         line.values("setopt").filter_map(|option| option.strip_prefix("pmi=")).last().unwrap_or_else(|| site_default());
     let uses = |plugin: &str| plugins.split(',').any(|named| named == plugin);
-    let keeps_it = line.values("setopt").any(|option| option.starts_with("cray-pals.no-edit-env"));
+    let keeps_it =
+        line.values("setopt").any(|option| option.starts_with("cray-pals.no-edit-env") && !option.ends_with("=0"));
     let folder = folder.display().to_string();
     if uses("cray-pals") && !keeps_it {
         if let Some(list) = shell.state.text("LD_LIBRARY_PATH") {
             let kept: Vec<&str> = list.split(':').filter(|entry| *entry != folder).collect();
             shell.set("LD_LIBRARY_PATH", kept.join(":"));
         }
-    } else if uses("simple") {
+    } else if ["simple", "pmi1", "pmi2"].into_iter().any(uses) {
         let library = EnvChange::set("FLUX_PMI_LIBRARY_PATH", format!("{folder}/libpmi.so"));
         shell.apply(&[EnvChange::prepend("LD_LIBRARY_PATH", folder), library]);
     }

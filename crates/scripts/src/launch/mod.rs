@@ -10,11 +10,12 @@ use std::rc::Rc;
 use hpcdoctor_model::Env;
 use hpcdoctor_stack::Scheduler;
 
-use self::options::Setting;
+use self::options::{Setting, Table};
 use crate::shell::{base_name, is_among};
 use crate::source::{Edit, Place};
 use crate::unknown::is_known;
 
+const MOST_PARTS: usize = 64;
 pub const EXPORT_ALL: &str = "let srun pass every variable on";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,19 +76,24 @@ impl Line {
     }
 }
 
-/// `None` if the words are no launch line.
-pub fn parse(words: &[String]) -> Option<Vec<Line>> {
+/// The launcher with which the words start, its options, and how many words name it.
+fn launcher_of(words: &[String]) -> Option<(Launcher, Table, usize)> {
     let name = base_name(words.first()?);
-    let (launcher, table, skipped) = match name.split('.').next()? {
-        _ if name.ends_with(".sh") => return None,
-        "srun" => (Launcher::Srun, tables::SLURM, 1),
-        "mpiexec" | "mpirun" | "aprun" | "orterun" | "prterun" => (Launcher::Mpiexec, tables::MPIEXEC, 1),
+    match name.split('.').next()? {
+        _ if name.ends_with(".sh") || name.ends_with(".py") => None,
+        "srun" => Some((Launcher::Srun, tables::SRUN, 1)),
+        "mpiexec" | "mpirun" | "aprun" | "orterun" | "prterun" => Some((Launcher::Mpiexec, tables::MPIEXEC, 1)),
         "flux" => {
             let verb = words.iter().skip(1).position(|word| !word.starts_with('-') && word != "mini")? + 1;
-            (Launcher::Flux, Some(tables::FLUX).filter(|_| is_among(&words[verb], "run submit"))?, verb + 1)
+            is_among(&words[verb], "run submit").then_some((Launcher::Flux, tables::FLUX, verb + 1))
         }
-        _ => return None,
-    };
+        _ => None,
+    }
+}
+
+/// `None` if the words are no launch line.
+pub fn parse(words: &[String]) -> Option<Vec<Line>> {
+    let (launcher, table, skipped) = launcher_of(words)?;
     let (mut lines, mut rest) = (Vec::<Line>::new(), &words[skipped..]);
     loop {
         let length = rest.iter().position(|word| word == ":" && launcher != Launcher::Flux).unwrap_or(rest.len());
@@ -106,13 +112,20 @@ pub fn parse(words: &[String]) -> Option<Vec<Line>> {
             is_part: length < words.len() - skipped,
         });
         match rest.get(length + 1..) {
-            Some(later) if lines.len() < 64 => rest = later,
+            Some(later) if lines.len() < MOST_PARTS => rest = later,
             _ => break,
         }
     }
     for line in &mut lines {
         if line.setting("multi-prog").or(line.setting("configfile")).is_some() {
             line.unsure = Some("the programs are named in a file".into());
+        } else if launcher == Launcher::Flux && line.command.iter().any(|word| word.contains("{cc}")) {
+            line.unsure = Some("Flux fills in {cc}".into());
+        } else if launcher == Launcher::Mpiexec
+            && line.count_that_is_none().is_some_and(|it| it.spelled.starts_with("-d "))
+        {
+            line.settings.clear();
+            line.unsure = Some("-d takes a number in some MPIs, and none in Open MPI".into());
         }
     }
     // With nothing to start, as in `srun --version`, it is no launch.

@@ -1,12 +1,16 @@
 //! Reads a command's options from a table of them.
 
+use hpcdoctor_model::Env;
+
 use crate::unknown::{is_blank, shown};
+
+const MOST_JOINED_LETTERS: usize = 16;
 
 /// Options separated by spaces: `long`, `long/s` or `/s`, then `=` if one takes a value, `==` for two,
 /// and `?` for a value that must be joined to it. `name|alias` reads an alias as the name.
 #[derive(Clone, Copy)]
 pub struct Table {
-    pub options: &'static str,
+    pub options: &'static [&'static str],
     pub style: Style,
 }
 
@@ -14,6 +18,8 @@ pub struct Table {
 pub enum Style {
     /// `-abc` is three options, and a long one may be shortened.
     Getopt,
+    /// The same, and `-n=4` is `-n 4`.
+    Argparse,
     /// `-name` is `--name`.
     OneDash,
 }
@@ -27,6 +33,14 @@ pub struct Setting {
     /// As it was given, such as `-n 4`.
     pub spelled: String,
     pub is_known: bool,
+}
+
+impl Setting {
+    /// The option `name`, if `variable` sets it.
+    pub(crate) fn of_variable(env: &Env, variable: &str, name: &str) -> Option<Self> {
+        let value = env.get(variable)?;
+        Some(Self { name: name.into(), value: value.into(), spelled: format!("{variable}={value}"), is_known: true })
+    }
 }
 
 #[derive(Default)]
@@ -52,23 +66,23 @@ impl Row {
 }
 
 impl Table {
-    fn rows(self) -> impl Iterator<Item = Row> {
-        self.options.split_ascii_whitespace().map(|row| {
+    fn rows(self) -> impl Iterator<Item = Row> + Clone {
+        self.options.iter().flat_map(|part| part.split_ascii_whitespace()).map(|row| {
             let (names, values) = row.split_at(row.find(['=', '?']).unwrap_or(row.len()));
             let (names, letter) = names.split_once('/').unwrap_or((names, ""));
             Row { names, letter, values }
         })
     }
 
-    pub fn long_names(self) -> impl Iterator<Item = &'static str> {
-        self.rows().flat_map(|row| row.names.split('|'))
+    pub fn long_names(self) -> impl Iterator<Item = &'static str> + Clone {
+        self.rows().flat_map(|row| row.names.split('|')).filter(|name| !name.is_empty())
     }
 
     fn long(self, name: &str) -> Option<Row> {
         let exact = self.rows().find(|row| row.names.split('|').any(|known| known == name));
         exact.or_else(|| match self.style {
             Style::OneDash => self.short(name),
-            Style::Getopt => {
+            Style::Getopt | Style::Argparse => {
                 let mut longer = self.rows().filter(|row| row.names.split('|').any(|known| known.starts_with(name)));
                 longer.next().filter(|_| longer.next().is_none())
             }
@@ -133,10 +147,11 @@ impl Table {
         } else {
             for (at, c) in word.char_indices().skip(1) {
                 let (letter, rest) = word[at..].split_at(c.len_utf8());
+                let rest = rest.strip_prefix('=').filter(|_| self.style == Style::Argparse).unwrap_or(rest);
                 let row = self.short(letter);
                 let takes_rest = row.is_none_or(|row| !row.values.is_empty());
                 add(row, letter, Some(rest).filter(|rest| takes_rest && !rest.is_empty()));
-                if takes_rest {
+                if takes_rest || at > MOST_JOINED_LETTERS {
                     break;
                 }
             }

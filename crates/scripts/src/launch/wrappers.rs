@@ -3,7 +3,7 @@
 use hpcdoctor_model::EnvChange;
 
 use super::options::{Style, Table, last};
-use super::tables::SLURM;
+use super::tables::SRUN;
 use crate::shell::{base_name, is_among};
 
 /// Name, options, and how many operands come before the command.
@@ -68,6 +68,13 @@ pub struct Wrapped<'w> {
     pub hides: Option<&'static str>,
 }
 
+/// Where a launch line may start among the arguments of a tool that is no known wrapper.
+pub fn handed_on(words: &[String]) -> &[String] {
+    let is_debugger = is_among(base_name(&words[0]), "ddt map perf-report totalview tvconnect");
+    let is_start = |at: &usize| words[at - 1] == "--" || (is_debugger && super::launcher_of(&words[*at..]).is_some());
+    (1..words.len()).find(is_start).map_or(&[], |at| &words[at..])
+}
+
 pub const IN_IMAGE: &str = "it runs in an image, which is not followed";
 
 /// `None` if the first word is no wrapper.
@@ -80,15 +87,15 @@ pub fn parse(words: &[String]) -> Option<Wrapped<'_>> {
             return Some(Wrapped { command: after("--"), hides: Some(IN_IMAGE), ..Wrapped::default() });
         }
         "gdb" | "rocgdb" | "cuda-gdb" => return plain(after("--args")),
-        "salloc" => return plain(&rest[SLURM.read(rest).length..]),
+        "salloc" => return plain(&rest[SRUN.read(rest).length..]),
         _ if is_among(name, AFTER_DASHES) => return plain(after("--")),
-        _ => WRAPPERS.iter().find(|(known, ..)| *known == name).map(|(_, options, operands)| (*options, *operands))?,
+        _ => WRAPPERS.iter().find(|(known, ..)| *known == name).map(|(_, options, operands)| (options, *operands))?,
     };
     if is_among(name, "nsys perf") {
         let starts = rest.first().is_some_and(|verb| is_among(verb, "profile launch record stat"));
         rest = if starts { &rest[1..] } else { &[] };
     }
-    let read = Table { options, style: Style::Getopt }.read(rest);
+    let read = Table { options: std::slice::from_ref(options), style: Style::Getopt }.read(rest);
     // An option that is not in the table may have taken the next word, so only `--` can tell.
     let is_unsure = read.unsure.is_some() && name != "env";
     let command = if is_unsure { after("--") } else { rest.get(read.length + operands..).unwrap_or_default() };

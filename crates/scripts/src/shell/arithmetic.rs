@@ -6,7 +6,6 @@ use brush_parser::ast::{
 };
 
 use super::Shell;
-use super::parse::is_tame;
 use crate::unknown::{hole_in, is_hole};
 
 const MOST_EXPRESSION_BYTES: usize = 2000;
@@ -29,7 +28,8 @@ impl Shell<'_> {
         if let (Ok(number), false) = (text.parse(), text.len() > 1 && text.starts_with('0')) {
             return Ok(number);
         }
-        let is_small = text.len() <= MOST_EXPRESSION_BYTES && hops <= MOST_HOPS && is_tame(text) && self.spend(1);
+        let is_small =
+            text.len() <= MOST_EXPRESSION_BYTES && hops <= MOST_HOPS && self.may_parse(text) && self.spend(1);
         let parsed = is_small.then(|| brush_parser::arithmetic::parse(&text.replace(is_hole, UNKNOWN)).ok()).flatten();
         let result = match parsed {
             Some(expression) => self.evaluate(&expression, hops),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use brush_parser::ast::{Assignment, AssignmentName, AssignmentValue, CommandPrefixOrSuffixItem as Item};
+use foldhash::HashSet;
 use hpcdoctor_model::Facts;
 use hpcdoctor_model::text::listing;
 
@@ -65,8 +66,9 @@ impl Shell<'_> {
             (Pending::Text { text, .. }, AssignmentName::ArrayElementName(_, index)) => {
                 let start =
                     if assignment.append { self.element(name, index).unwrap_or_default() } else { String::new() };
-                let key = self.key(name, index);
-                self.set_element(name, key, start + &text);
+                let (key, text) = (self.key(name, index), self.bounded(start + &text));
+                self.spend(old.steps_to_copy() / 4);
+                self.set_element(name, key, text);
             }
             (Pending::Text { text, spelled }, _) => {
                 let start = old.text().filter(|_| assignment.append).unwrap_or_default();
@@ -74,6 +76,7 @@ impl Shell<'_> {
                     true => {
                         self.number(&format!("{start}+({text})"), 0).map_or_else(|hole| hole, |sum| sum.to_string())
                     }
+                    false if old.changes_case => self.unknown("`declare -u` and `-l` are not followed"),
                     false => format!("{start}{text}"),
                 };
                 if !assignment.append {
@@ -84,7 +87,7 @@ impl Shell<'_> {
             (Pending::Array(items), _) => {
                 let start = if assignment.append { old.value.clone() } else { Value::Array(BTreeMap::new()) };
                 let mut next = start.next_index();
-                self.spend(next.clamp(0, 1 << 20) as usize / 200 + items.len() / 16);
+                self.spend(old.steps_to_copy() / 4 + items.len() / 16);
                 self.state.variable_mut(name).value = start;
                 for (index, item) in items {
                     let key = index.map_or(Ok(Key::Index(next)), |index| self.key(name, index));
@@ -95,8 +98,12 @@ impl Shell<'_> {
         }
     }
 
+    fn bounded(&mut self, text: String) -> String {
+        if text.len() > super::MOST_VALUE_BYTES { self.unknown("a value is too long") } else { text }
+    }
+
     fn set_noting_place(&mut self, name: &str, text: String) {
-        let text = if text.len() > super::MOST_VALUE_BYTES { self.unknown("a value is too long") } else { text };
+        let text = self.bounded(text);
         match self.state.variables.get(name).map(|variable| &variable.value) {
             Some(Value::Array(_)) => self.set_element(name, Ok(Key::Index(0)), text),
             _ => self.set(name, text),
@@ -136,8 +143,8 @@ impl Shell<'_> {
         if name != LIBRARY_PATH || builds_on_it || repeats || is_printed || new.is_empty() {
             return;
         }
-        let lost: Vec<&str> =
-            old.split(':').filter(|entry| !entry.is_empty() && !new.split(':').any(|kept| kept == *entry)).collect();
+        let kept: HashSet<&str> = new.split(':').chain([""]).collect();
+        let lost: Vec<&str> = old.split(':').filter(|entry| !kept.contains(entry)).collect();
         // On the cluster that the script is meant for, the job inherits more than this shell has.
         if lost.is_empty() && !(old.is_empty() && self.context.scene.elsewhere.is_some()) {
             return;
@@ -208,6 +215,7 @@ impl Shell<'_> {
             variable.is_exported = (variable.is_exported || flags.contains('x')) && !unexports;
             variable.is_integer |= flags.contains('i');
             variable.is_associative |= flags.contains('A');
+            variable.changes_case |= flags.contains(['u', 'l']);
             match given {
                 Given::Spelled(assignment, pending) => self.store(assignment, pending),
                 Given::Expanded(text) => self.set_noting_place(&name, text),

@@ -16,7 +16,10 @@ use super::{Shell, base_name, is_among};
 use crate::unknown::{hole_in, is_blank, is_hole, is_known, may_split, shown};
 
 /// Builtins that change nothing that is followed.
-const IDLE: &str = ": true alias unalias trap ulimit umask hash shopt complete compgen disown enable bind history";
+const IDLE: &str = ": true unalias trap complete disown enable bind break continue source .";
+/// The same, but they may print or answer something.
+const TELLING: &str =
+    "echo printf pwd command type wait kill jobs times dirs [ alias ulimit umask hash shopt compgen history";
 
 impl Shell<'_> {
     /// `false` if `name` is no builtin.
@@ -24,6 +27,7 @@ impl Shell<'_> {
         let words: Vec<&str> = arguments.iter().map(String::as_str).collect();
         let last_status = self.state.status.replace(0);
         let count = || words.first().and_then(|word| word.parse::<usize>().ok()).unwrap_or(1);
+        self.spend(arguments.len() / 16);
         match (name, &words[..]) {
             ("false", _) => self.state.status = Some(1),
             ("exit" | "return", _) => {
@@ -52,17 +56,18 @@ impl Shell<'_> {
                 let items: Vec<Item> = words.iter().map(|word| Item::Word(Word::from(spell(word)))).collect();
                 self.declare(name, &items.iter().collect::<Vec<_>>());
             }
-            ("cd", _) => self.change_folder(words.iter().copied().find(|word| !is_among(word, "-P -L --"))),
-            ("pushd", [.., folder]) => {
-                self.state.folder_stack.push(self.state.cwd.clone());
-                self.change_folder(Some(folder));
+            ("shopt", [switch @ ("-s" | "-u"), names @ ..]) => {
+                names.iter().for_each(|name| self.state.options.set(name, *switch == "-s"));
             }
-            ("popd", _) => {
-                if let Some(folder) = self.state.folder_stack.pop() {
-                    self.change_folder(Some(&folder));
+            ("cd", _) => self.cd(&words),
+            ("pushd" | "popd", _) => self.turn_folder_stack(name, &words),
+            ("source" | ".", [file, ..]) => {
+                let launches = self.trace.steps.len();
+                self.source(file, &arguments[1..]);
+                if self.trace.steps.len() == launches {
+                    self.guess_launch(&arguments[1..]);
                 }
             }
-            ("source" | ".", [file, ..]) => self.source(file, &arguments[1..]),
             ("eval", _) => match words.join(" ") {
                 text if text.trim_start().starts_with(is_hole) => self.hide("`eval` of text that is not known"),
                 text => self.run_text(&text),
@@ -87,16 +92,20 @@ impl Shell<'_> {
             }
             ("printf", ["-v", variable, format, values @ ..]) => {
                 let text = printf(format, values).unwrap_or_else(|| self.unknown("this format is not followed"));
-                self.set(variable, text);
-            }
-            ("read" | "mapfile" | "readarray" | "getopts", _) => self.read_variables(name, &words, input),
-            ("echo" | "printf" | "pwd" | "command" | "type" | "wait" | "kill" | "jobs" | "times" | "dirs" | "[", _) => {
-                match self.known_output(name, &words, input) {
-                    Some(output) => self.print(&output),
-                    None => self.print_unknown(&format!("what `{name}` prints is not known")),
+                match subscripted(variable) {
+                    Some((name, index)) => {
+                        let key = self.key(name, index);
+                        self.set_element(name, key, text);
+                    }
+                    None => self.set(variable, text),
                 }
             }
-            _ if is_among(name, IDLE) || is_among(name, "break continue pushd source .") => {}
+            ("read" | "mapfile" | "readarray" | "getopts", _) => self.read_variables(name, &words, input),
+            _ if is_among(name, TELLING) => match self.known_output(name, &words, input) {
+                Some(output) => self.print(&output),
+                None => self.print_unknown(&format!("what `{name}` prints is not known")),
+            },
+            _ if is_among(name, IDLE) => {}
             _ => {
                 self.state.status = last_status;
                 return false;
@@ -122,15 +131,8 @@ impl Shell<'_> {
                 return;
             }
             let long = rest.first().filter(|_| word.ends_with('o'));
-            let names = |letter, name: &str| word.contains::<char>(letter) || long.is_some_and(|long| long == name);
-            if names('a', "allexport") {
-                self.state.exports_all = word.starts_with('-');
-            }
-            if names('e', "errexit") {
-                self.state.exits_on_failure = word.starts_with('-');
-            }
-            if names('f', "noglob") {
-                self.state.skips_globs = word.starts_with('-');
+            for name in word[1..].split_inclusive(|_| true).chain(long.map(String::as_str)) {
+                self.state.options.set(name, word.starts_with('-'));
             }
             words = &rest[usize::from(long.is_some())..];
         }
@@ -138,8 +140,11 @@ impl Shell<'_> {
 
     fn unset(&mut self, words: &[&str]) {
         for word in words.iter().filter(|word| !word.starts_with('-')) {
-            match word.strip_suffix(']').and_then(|word| word.split_once('[')) {
-                _ if words.contains(&"-f") => _ = Rc::make_mut(&mut self.state.functions).remove(*word),
+            let is_function = self.state.functions.contains_key(*word) && self.state.text(word).is_none();
+            match subscripted(word) {
+                _ if words.contains(&"-f") || (is_function && !words.contains(&"-v")) => {
+                    _ = Rc::make_mut(&mut self.state.functions).remove(*word)
+                }
                 Some((name, index)) => match (self.key(name, index), &mut self.state.variable_mut(name).value) {
                     (Ok(key), Value::Array(items)) => _ = items.remove(&key),
                     (Err(hole), value) => *value = Value::Text(hole),
@@ -169,7 +174,7 @@ impl Shell<'_> {
             line.filter(|_| command == "read" && options.chars().all(|c| "ra".contains(c)) && !names.is_empty())
         else {
             let hole = self.unknown(&format!("what `{command}` reads is not known"));
-            names.iter().chain(&["REPLY", "OPTARG", "OPTIND"]).for_each(|name| self.set(name, hole.clone()));
+            names.iter().chain(&["REPLY", "MAPFILE", "OPTARG", "OPTIND"]).for_each(|name| self.set(name, hole.clone()));
             self.state.status = None;
             return;
         };
@@ -189,40 +194,6 @@ impl Shell<'_> {
         for (index, name) in names.iter().enumerate() {
             self.set(name, next(index + 1 == names.len()).unwrap_or_default());
         }
-    }
-
-    pub fn change_folder(&mut self, word: Option<&str>) {
-        let named = |shell: &mut Self, name| shell.variable(name).text().map(String::from);
-        let target = match word {
-            None => named(self, "HOME"),
-            Some("-") => named(self, "OLDPWD"),
-            Some(word) => Some(word.into()),
-        };
-        // `cd $SCRATCH` with no SCRATCH here is more likely to have one in the job than to be meant so.
-        if word.is_none_or(str::is_empty) && self.spelling.iter().skip(1).any(|(word, _)| word.contains('$')) {
-            let hole = self.unknown("the folder is named by a variable that is not set");
-            return self.start_in(&hole);
-        }
-        let Some(target) = target.filter(|target| !target.is_empty()) else { return };
-        match self.look(&target) {
-            Presence::Missing(path) if self.state.text("CDPATH").is_none() => {
-                self.missing(Wanted::WorkingFolder, Facts::default(), &target, &path);
-                if let Some(name) = self.gap_in(&target) {
-                    let hole = self.unknown(&format!("{name} is not set"));
-                    return self.start_in(&hole);
-                } else if self.state.files.any_writer().is_none() {
-                    self.state.status = Some(1);
-                    return;
-                }
-            }
-            Presence::Unknown(why) if is_known(&target) => {
-                self.trace.report.leave_unchecked(format!("the folder {target}"), why);
-            }
-            _ => {}
-        }
-        let (old, new) = (self.state.cwd.clone(), self.resolve(&target));
-        self.state.export("OLDPWD", old);
-        self.start_in(&new);
     }
 
     fn source(&mut self, word: &str, arguments: &[String]) {
@@ -254,6 +225,11 @@ impl Shell<'_> {
             _ => self.hide(&format!("{name} cannot be read here")),
         }
     }
+}
+
+/// The array and the subscript of `name[index]`.
+fn subscripted(word: &str) -> Option<(&str, &str)> {
+    word.strip_suffix(']')?.split_once('[')
 }
 
 /// Whether sourcing this file only defines `module`.

@@ -150,7 +150,7 @@ impl Shell<'_> {
             }
             let path = self.expand_text(&word.value);
             self.expect_folder_for(&path);
-            if descriptor.unwrap_or(1) == 1 {
+            if descriptor.unwrap_or(1) == 1 && path != "/dev/stdout" {
                 output = Some((path, appends));
             }
         }

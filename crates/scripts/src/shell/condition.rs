@@ -34,6 +34,7 @@ pub(super) fn equal(a: &str, b: &str) -> Option<bool> {
 impl Shell<'_> {
     pub(super) fn test(&mut self, words: &[String]) -> Option<bool> {
         let nesting = words.iter().filter(|word| *word == "(").count();
+        self.spend(1 << nesting.min(8) >> 2);
         if words.len() > MOST_TEST_WORDS || nesting > 8 {
             return None;
         }
@@ -75,6 +76,8 @@ impl Shell<'_> {
                     Binary::StringExactlyMatchesPattern => self.matches(&left, word),
                     Binary::StringDoesNotExactlyMatchPattern => not(self.matches(&left, word)),
                     Binary::StringMatchesRegex => self.matches_regex(&left, word),
+                    // The parser takes any expression that starts with a quote for plain text.
+                    Binary::StringContainsSubstring if word[1..].find(&word[..1]) != Some(word.len() - 2) => None,
                     _ => {
                         let right = self.expand_text(word);
                         self.binary(predicate, &left, &right, |shell, text| shell.number(text, 0).ok())
@@ -87,7 +90,10 @@ impl Shell<'_> {
     /// `=~`, which leaves its groups in `BASH_REMATCH`.
     fn matches_regex(&mut self, text: &str, word: &str) -> Option<bool> {
         self.state.variables.remove("BASH_REMATCH");
-        let expression = if word.contains(['"', '\'']) { return None } else { self.expand_document(word) };
+        if word.contains(['"', '\'']) || self.state.options.nocasematch {
+            return None;
+        }
+        let expression = self.expand_document(word);
         let regex = self.regex(known(&expression)?.into())?;
         let groups = regex.captures(known(text)?);
         let texts =

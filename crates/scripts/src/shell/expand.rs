@@ -4,7 +4,7 @@ use brush_parser::ParserOptions;
 use brush_parser::word::{BraceExpressionMember, BraceExpressionOrText, TildeExpr, WordPiece, WordPieceWithSource};
 
 use super::parameter::Expanded;
-use super::parse::{Form, is_tame, pieces};
+use super::parse::Form;
 use super::pattern::{escape, has_wildcard};
 use super::printing::unescape;
 use super::{MOST_VALUE_BYTES, Shell, is_among};
@@ -70,18 +70,20 @@ impl Shell<'_> {
         if word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_=.,/:+%".contains(&byte)) {
             return vec![word.into()];
         }
-        let Some(words) = braces(word) else { return vec![self.unknown("a brace expansion is too large")] };
+        let has_braces = word.contains('{') && (word.contains(',') || word.contains("..")) && self.may_parse(word);
+        let words = if has_braces { braces(word) } else { Some(vec![word.into()]) };
+        let Some(words) = words else { return vec![self.unknown("a brace expansion is too large")] };
         let mut result = Vec::new();
         for word in words {
             let separators = self.state.text("IFS").and_then(known).unwrap_or(" \t\n").into();
             let form = if word.contains('=') { Form::Assignment } else { Form::Word };
             for field in self.fields(&word, form, Some(separators)) {
-                let is_pattern = !self.state.skips_globs && has_wildcard(&field.pattern);
+                let is_pattern = !self.state.options.noglob && has_wildcard(&field.pattern);
                 result.extend(
                     is_pattern.then(|| self.glob(&field.pattern)).flatten().unwrap_or_else(|| vec![field.text]),
                 );
             }
-            if !self.spend(result.len() / 1000) || result.len() > MOST_FIELDS {
+            if !self.spend(usize::from(has_braces && result.len() % 16 == 0)) || result.len() > MOST_FIELDS {
                 return vec![self.unknown("a word gives too many fields")];
             }
         }
@@ -107,7 +109,7 @@ impl Shell<'_> {
 
     fn fields(&mut self, word: &str, form: Form, separators: Option<String>) -> Vec<Field> {
         let mut fields = Fields { separators, ..Fields::default() };
-        match pieces(word, form) {
+        match self.pieces(word, form) {
             Some(pieces) => self.add_pieces(&mut fields, &pieces, form == Form::Document, false),
             None => fields.add(&self.unknown("a word cannot be parsed"), true),
         }
@@ -133,7 +135,9 @@ impl Shell<'_> {
                 WordPiece::Text(text) => fields.add(text, is_quoted),
                 WordPiece::SingleQuotedText(text) if is_quoted => fields.add(&format!("'{text}'"), true),
                 WordPiece::SingleQuotedText(text) => fields.add(text, true),
-                WordPiece::AnsiCQuotedText(text) => fields.add(&unescape(text), true),
+                WordPiece::AnsiCQuotedText(text) => {
+                    fields.add(&unescape(text).unwrap_or_else(|| self.unknown("an escape is not followed")), true);
+                }
                 WordPiece::EscapeSequence(text) => fields.add(&text[1..], true),
                 WordPiece::DoubleQuotedSequence(inner) | WordPiece::GettextDoubleQuotedSequence(inner) => {
                     if inner.is_empty() {
@@ -163,7 +167,7 @@ impl Shell<'_> {
                     }
                     Expanded::Word(word) => {
                         fields.add_value("", is_quoted);
-                        match super::parse::pieces(&word, Form::Word) {
+                        match self.pieces(&word, Form::Word) {
                             Some(inner) => self.add_pieces(fields, &inner, is_quoted, true),
                             None => fields.add(&self.unknown("a word cannot be parsed"), true),
                         }
@@ -205,9 +209,6 @@ impl Shell<'_> {
 
 /// `None` if there would be too many words.
 fn braces(word: &str) -> Option<Vec<String>> {
-    if !(word.contains('{') && (word.contains(',') || word.contains("..")) && is_tame(word)) {
-        return Some(vec![word.into()]);
-    }
     match brush_parser::word::parse_brace_expansions(word, &ParserOptions::default()) {
         Ok(Some(parts)) => combinations(&parts, word),
         _ => Some(vec![word.into()]),
@@ -219,9 +220,10 @@ fn combinations(parts: &[BraceExpressionOrText], word: &str) -> Option<Vec<Strin
     for part in parts {
         let endings = match part {
             BraceExpressionOrText::Text(text) => vec![text.clone()],
-            BraceExpressionOrText::Expr(members) => {
-                members.iter().map(|member| alternatives(member, word)).collect::<Option<Vec<_>>>()?.concat()
-            }
+            BraceExpressionOrText::Expr(members) => members.iter().try_fold(Vec::new(), |mut all, member| {
+                all.extend(alternatives(member, word)?);
+                (all.len() <= MOST_FIELDS).then_some(all)
+            })?,
         };
         let count = words.len() * endings.len();
         if count > MOST_FIELDS || count * word.len() > 16 * MOST_VALUE_BYTES {
@@ -244,7 +246,12 @@ fn alternatives(member: &BraceExpressionMember, word: &str) -> Option<Vec<String
             // The parser drops the zeros of `{01..10}`.
             let ranges = word.split('{').filter_map(|part| part.split_once('}')?.0.split_once(".."));
             let ends = ranges.filter(|(first, _)| first.parse() == Ok(start)).flat_map(|(first, last)| [first, last]);
-            let width = ends.filter(|end| end.starts_with('0') && !end.contains('.')).map(str::len).max().unwrap_or(0);
+            let width = ends
+                .filter(|end| end.trim_start_matches('-').starts_with('0') && !end.contains('.'))
+                .map(str::len)
+                .max()
+                .unwrap_or(0)
+                .min(20);
             Some(towards(start, end, increment)?.map(|number| format!("{number:0width$}")).collect())
         }
     }

@@ -8,9 +8,10 @@ use std::rc::Rc;
 use hpcdoctor_fs::Metadata;
 
 use super::{MOST_VALUE_BYTES, Shell, base_name};
-use crate::unknown::{is_hole, is_known};
+use crate::unknown::{MOST_PATH_PARTS, TOO_DEEP, is_hole, is_known};
 
 const MOST_MADE_FILES: usize = 2000;
+const MOST_SEARCHED_FOLDERS: usize = 500;
 /// What a login node lacks under these says nothing about a compute node.
 const NODE_LOCAL: &str = "/tmp /var /dev /proc /sys /run /mnt/bb /l/ssd /local /localscratch /raid /user-environment";
 
@@ -99,13 +100,17 @@ impl Shell<'_> {
             format!("{}/{word}", self.state.cwd)
         };
         if !is_known(&whole) {
-            return whole.replace("/./", "/");
+            return if whole.matches('/').count() > MOST_PATH_PARTS {
+                TOO_DEEP.into()
+            } else {
+                whole.replace("/./", "/")
+            };
         }
         let mut parts = Vec::new();
         for part in whole.split('/').filter(|part| !matches!(*part, "" | ".")) {
             if part == ".." { _ = parts.pop() } else { parts.push(part) }
         }
-        format!("/{}", parts.join("/"))
+        if parts.len() > MOST_PATH_PARTS { TOO_DEEP.into() } else { format!("/{}", parts.join("/")) }
     }
 
     pub fn look(&self, word: &str) -> Presence {
@@ -165,7 +170,11 @@ impl Shell<'_> {
     /// The first file of that name on `PATH` that `fits`.
     pub(super) fn search(&self, name: &str, fits: impl Fn(&Metadata) -> bool) -> Presence {
         let mut result = Presence::Missing(name.into());
-        for folder in self.state.text("PATH").unwrap_or("/usr/bin:/bin").split(':') {
+        let folders = self.state.text("PATH").unwrap_or("/usr/bin:/bin").split(':');
+        for (index, folder) in folders.enumerate() {
+            if index == MOST_SEARCHED_FOLDERS {
+                return Presence::Unknown(format!("PATH has more than {MOST_SEARCHED_FOLDERS} folders"));
+            }
             match self.look(&format!("{}/{name}", if folder.is_empty() { "." } else { folder })) {
                 Presence::Here(path, file) if fits(&file) => return Presence::Here(path, file),
                 made @ Presence::Made(..) => return made,
@@ -209,10 +218,16 @@ impl Shell<'_> {
         }
         let (start, is_executable) = match self.look(word) {
             Presence::Made(Made::Text { content, is_executable }) => (content.to_string(), is_executable),
+            Presence::Unknown(_) if appends => return,
             Presence::Here(_, file) => (self.unknown("the job adds to the file"), file.is_executable()),
             _ => (String::new(), false),
         };
-        let start = if appends && start.len() < MOST_VALUE_BYTES { start } else { String::new() };
+        let start = match appends {
+            true if start.len() > MOST_VALUE_BYTES => self.unknown("the file is too long"),
+            true => start,
+            false => String::new(),
+        };
+        self.spend(start.len() / 4096);
         self.make(word, Made::Text { content: (start + content).into(), is_executable });
     }
 }

@@ -22,8 +22,7 @@ impl Shell<'_> {
     pub fn run_script(&mut self, script: &Rc<Source>) {
         self.check_text(script);
         let mut options = script.line(1).strip_prefix("#!").unwrap_or_default().split_whitespace();
-        self.state.exits_on_failure =
-            options.any(|it| it.starts_with('-') && !it.starts_with("--") && it.contains('e'));
+        self.state.options.errexit = options.any(|it| it.starts_with('-') && !it.starts_with("--") && it.contains('e'));
         for item in script.parsed.program.complete_commands.iter().flat_map(|list| &list.0) {
             self.run_item(item);
             if self.state.flow == Flow::Normal {
@@ -48,10 +47,11 @@ impl Shell<'_> {
 
     /// Follows the commands in a string, as for `eval` and `bash -c`.
     pub(super) fn run_text(&mut self, text: &str) {
-        if !self.spend(1 + text.len() / 64) {
+        if !self.spend(1) {
             return;
         }
         let parsed = parse(text);
+        self.spend(parsed.effort / 64);
         self.descend(None, |shell| shell.run_program(&parsed.program));
         if !parsed.problems.is_empty() {
             self.print_unknown("a quoted command cannot be parsed");
@@ -140,11 +140,15 @@ impl Shell<'_> {
             [] => {}
             [only] => self.tested(pipeline.bang, |shell| shell.run_command(only, None)),
             [earlier @ .., last] => {
-                let mut piped = None;
+                let (mut piped, mut failure) = (None, Some(0));
                 for command in earlier {
                     piped = Some(self.capture(|shell| shell.in_child(|shell| shell.run_command(command, piped))));
+                    failure = if self.state.status == Some(0) { failure } else { self.state.status };
                 }
                 self.in_child(|shell| shell.run_command(last, piped));
+                if self.state.options.pipefail && self.state.status == Some(0) {
+                    self.state.status = failure;
+                }
             }
         }
         if pipeline.bang {
@@ -266,6 +270,10 @@ impl Shell<'_> {
     fn run_for(&mut self, clause: &ForClauseCommand) {
         self.arrive(&clause.loc, &clause.loc);
         let values: Vec<String> = match &clause.values {
+            // `select`, which is parsed as `for`.
+            _ if self.here.source.line(self.here.lines.start).trim_start().starts_with("select ") => {
+                vec![self.unknown("what `select` reads is not known")]
+            }
             Some(words) => words.iter().flat_map(|word| self.expand(&word.value)).collect(),
             None => self.state.arguments.to_vec(),
         };
@@ -331,7 +339,7 @@ impl Shell<'_> {
     }
 
     fn either(&mut self, one: impl FnOnce(&mut Self), other: impl FnOnce(&mut Self)) {
-        let (before, here) = (self.state.clone(), self.here.clone());
+        let (before, here) = (self.fork(), self.here.clone());
         self.undecided += 1;
         one(self);
         let first = std::mem::replace(&mut self.state, before);

@@ -6,7 +6,7 @@ use hpcdoctor_model::{EnvChange, Facts};
 
 use super::files::Presence;
 use super::programs::is_shell;
-use super::state::Value;
+use super::state::{Options, Value};
 use super::{Shell, base_name, is_among};
 use crate::launch::wrappers::{self, Wrapped};
 use crate::launch::{self, Launcher, Line, Step};
@@ -21,7 +21,10 @@ const FROM_MODULES: [&str; 8] = ["mpi", "roc", "omni", "nsys", "ncu", "pat_", "h
 impl Shell<'_> {
     /// Follows a command in a process of its own, so the state may be changed freely.
     pub(super) fn execute(&mut self, words: &[String], input: Option<&str>) {
-        let Some(first) = words.first() else { return };
+        // Each option is looked up in a table, and each command in the folders of `PATH`.
+        let options = words.iter().filter(|word| word.starts_with('-')).count();
+        let steps = words.len() / 4 + options + self.state.text("PATH").map_or(0, str::len) / 128;
+        let Some(first) = words.first().filter(|_| self.spend(steps)) else { return };
         if let Some(lines) = launch::parse(words) {
             self.expect_tool(first);
             for line in lines {
@@ -34,7 +37,20 @@ impl Shell<'_> {
         } else if is_shell(base_name(first)) {
             self.through(first, |shell| shell.child_shell(words, input));
         } else if !self.tool(words, input) {
+            let launches = self.trace.steps.len();
             self.start(words);
+            if self.trace.steps.len() == launches {
+                self.guess_launch(wrappers::handed_on(words));
+            }
+        }
+    }
+
+    /// A launch line that a tool gets as its arguments is probably what the tool starts.
+    pub(super) fn guess_launch(&mut self, words: &[String]) {
+        if launch::parse(words).is_some() {
+            self.undecided += 1;
+            self.in_child(|shell| shell.descend(None, |shell| shell.execute(words, None)));
+            self.undecided -= 1;
         }
     }
 
@@ -110,9 +126,9 @@ impl Shell<'_> {
         let is_worn = *visits > 2 * MOST_VISITS;
         if is_worn {
             let why = format!("a line is judged at most {MOST_VISITS} times");
-            self.trace.report.leave_unchecked(format!("later rounds of {}", self.here), why);
+            self.trace.leave_unchecked(format!("later rounds of {}", self.here), why);
         }
-        is_worn || !self.spend(20)
+        !self.spend(if is_worn { 1 } else { 20 + self.steps_to_copy_env() }) || is_worn
     }
 
     fn launch(&mut self, words: &[String], mut line: Line) {
@@ -172,7 +188,10 @@ impl Shell<'_> {
 
     fn child_shell(&mut self, words: &[String], input: Option<&str>) {
         let is_option = |index: &usize| {
-            words[*index].starts_with(['-', '+']) || is_among(&words[index - 1], "-o +o -eo -euo --rcfile")
+            let before = &words[index - 1];
+            let takes_value =
+                before.starts_with(['-', '+']) && !before.starts_with("--") && before.ends_with(['o', 'O']);
+            words[*index].starts_with(['-', '+']) || takes_value || is_among(before, "--rcfile --init-file")
         };
         let (options, rest) = words.split_at((1..words.len()).find(|index| !is_option(index)).unwrap_or(words.len()));
         let has = |letter| {
@@ -181,6 +200,7 @@ impl Shell<'_> {
                 .any(|option| option.starts_with('-') && !option.starts_with("--") && option.contains::<char>(letter))
         };
         match (rest, input) {
+            _ if has('n') => self.state.status = None,
             ([text, rest @ ..], _) if has('c') => {
                 let name = rest.first().unwrap_or(&words[0]);
                 self.as_new_shell(name, rest.get(1..).unwrap_or_default(), |shell| shell.run_text(text));
@@ -205,7 +225,7 @@ impl Shell<'_> {
             Value::Array(_) => false,
         });
         (self.state.name, self.state.arguments) = (name.into(), arguments.to_vec().into());
-        (self.state.locals, self.state.exports_all, self.state.exits_on_failure) = (Vec::new(), false, false);
+        (self.state.locals, self.state.options) = (Vec::new(), Options::default());
         self.set("BASH_SOURCE", name.into());
         self.set("IFS", " \t\n".into());
         let outer = (std::mem::take(&mut self.loops), std::mem::take(&mut self.returns));

@@ -35,7 +35,7 @@ impl Shell<'_> {
         match self.look(folder) {
             Presence::Missing(path) => return Some((folder, path)),
             Presence::Unknown(why) if is_known(folder) && !file.starts_with("/dev/") => {
-                self.trace.report.leave_unchecked(format!("the folder {folder}"), why);
+                self.trace.leave_unchecked(format!("the folder {folder}"), why);
             }
             _ => {}
         }
@@ -71,6 +71,7 @@ impl Shell<'_> {
             proposals.push(("name it by its path".into(), here.replacing(word, &format!("./{word}"))));
         } else if let Some(folder) = path.parent().filter(|folder| folder.is_absolute()) {
             let neighbours = self.context.names_in(folder);
+            self.spend(neighbours.len() / 200);
             let near = nearest(name, neighbours.iter().map(String::as_str)).filter(|near| *near != name);
             proposals
                 .extend(near.map(|near| (format!("use {near}, which is there"), here.replacing(name, &quote(near)))));
@@ -109,7 +110,7 @@ impl Shell<'_> {
         for supplier in suppliers.iter().flatten().take(2) {
             let edit = place.preceded_by(&format!("module load {}", command_line(&supplier.modules)));
             let edit = match by_name.clone().filter(|_| is_tool) {
-                Some(renamed) if renamed.lines.start == edit.lines.start => {
+                Some(renamed) if edit.lines == (renamed.lines.start..renamed.lines.start) => {
                     Some(Edit { text: edit.text + &renamed.text, ..renamed })
                 }
                 renamed => Edit::combined([edit].into_iter().chain(renamed).collect()),

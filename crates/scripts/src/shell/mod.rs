@@ -5,9 +5,11 @@ mod assign;
 mod builtins;
 mod command;
 mod condition;
+mod effort;
 mod expand;
 pub mod files;
 mod flow;
+mod folders;
 mod launching;
 pub mod missing;
 mod modules;
@@ -18,6 +20,7 @@ mod printing;
 pub mod programs;
 mod python;
 pub mod state;
+mod tokens;
 mod tools;
 
 use std::path::Path;
@@ -33,7 +36,7 @@ use crate::trace::{Notice, Trace};
 use crate::unknown::{Reasons, is_known};
 
 /// Commands, with each kilobyte of text that is handled counted as one more.
-const MOST_STEPS: usize = 100_000;
+pub const MOST_STEPS: usize = 100_000;
 /// Functions, sourced files, wrappers and substitutions inside each other.
 const MOST_DEPTH: usize = 32;
 /// Linux's limit for one argument or variable.
@@ -42,8 +45,8 @@ const MOST_VALUE_BYTES: usize = 128 << 10;
 const LATER_PATHS: &str = "the search paths from there on";
 const SEARCH_PATHS: [&str; 4] = ["PATH", "LD_LIBRARY_PATH", "CRAY_LD_LIBRARY_PATH", "PYTHONPATH"];
 /// Variables that get their values from bash, the scheduler or the launcher.
-const SET_LATER: &str =
-    "SLURM_ SLURMD_ PBS_ FLUX_ PALS_ PMI_ PMIX_ OMPI_COMM_ MPI_LOCAL BASH EPOCH TMPDIR LOCAL_SCRATCH";
+const SET_LATER: &str = "SLURM_ SLURMD_ PBS_ FLUX_ PALS_ PMI_ PMIX_ OMPI_COMM_ MPI_LOCAL BASH EPOCH TMPDIR LOCAL_SCRATCH \
+    MV2_COMM_ LSB_ SGE_ NSLOTS NCPUS CUDA_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES";
 const SET_BY_BASH: &str =
     "RANDOM SRANDOM SECONDS LINENO PPID UID EUID GROUPS HOSTTYPE MACHTYPE PIPESTATUS FUNCNAME SHELLOPTS _";
 
@@ -69,7 +72,6 @@ pub struct Shell<'a> {
     /// How many functions and sourced files there are to return from.
     returns: usize,
     depth: usize,
-    steps: usize,
     /// The launch whose tasks are being followed, and what they have gone through.
     step: Option<Rc<Step>>,
     wrappers: Vec<String>,
@@ -115,7 +117,6 @@ impl<'a> Shell<'a> {
             loops: 0,
             returns: 0,
             depth: 0,
-            steps: 0,
             step: None,
             wrappers: Vec::new(),
             spelling: Vec::new(),
@@ -181,7 +182,7 @@ impl<'a> Shell<'a> {
 
     /// Assigns without the checks that the script's own assignments get.
     pub fn set(&mut self, name: &str, text: String) {
-        let exports_all = self.state.exports_all;
+        let exports_all = self.state.options.allexport;
         let variable = self.state.variable_mut(name);
         variable.value = Value::Text(text);
         variable.is_exported |= exports_all;
@@ -213,20 +214,33 @@ impl<'a> Shell<'a> {
         if self.may_not_run() {
             notice.doubt("this line may not run");
         }
+        self.spend(5 + steps_to_copy(notice.finding.evidence.iter().map(|evidence| &evidence.text)));
         self.trace.add(notice)
     }
 
     /// Counts work. `false` once there has been too much, which ends the script.
     fn spend(&mut self, steps: usize) -> bool {
-        if self.steps <= MOST_STEPS && self.steps + steps > MOST_STEPS {
+        if self.trace.work <= MOST_STEPS && self.trace.work + steps > MOST_STEPS {
             let why = format!("following it takes more than {MOST_STEPS} steps ({})", self.here);
             self.trace.report.leave_unchecked("the rest of the script", why);
         }
-        self.steps += steps;
-        if self.steps > MOST_STEPS {
+        self.trace.work += steps;
+        if self.trace.work > MOST_STEPS {
             self.state.flow = Flow::Exit;
         }
-        self.steps <= MOST_STEPS
+        self.trace.work <= MOST_STEPS
+    }
+
+    fn steps_to_copy_env(&self) -> usize {
+        let exported = self.state.variables.values().filter(|variable| variable.is_exported);
+        self.state.variables.len() / 100 + exported.map(|variable| variable.steps_to_copy()).sum::<usize>()
+    }
+
+    /// The state, for another path or process to start from.
+    fn fork(&mut self) -> State {
+        let State { variables, functions, output, .. } = &self.state;
+        self.spend(1 + variables.len() / 100 + functions.len() / 32 + steps_to_copy(output) / 16);
+        self.state.clone()
     }
 
     /// Follows what the current command leads to: lines of `file`, or else text with no lines of its own.
@@ -251,13 +265,18 @@ impl<'a> Shell<'a> {
 
     /// Follows `act` in a child process, of which only files, output and status remain.
     fn in_child(&mut self, act: impl FnOnce(&mut Self)) {
-        let (parent, mark) = (self.state.clone(), self.escaped.len());
+        let (parent, mark) = (self.fork(), self.escaped.len());
         act(self);
         self.settle(mark, |_| Flow::Normal);
         let child = std::mem::replace(&mut self.state, parent);
         (self.state.files, self.state.output, self.state.status) = (child.files, child.output, child.status);
-        self.spend(1);
+        // Having run out of steps ends the parent too.
+        self.spend(0);
     }
+}
+
+fn steps_to_copy<'t>(texts: impl IntoIterator<Item = &'t String>) -> usize {
+    texts.into_iter().map(|text| text.len() + 32).sum::<usize>() / 1024
 }
 
 /// The last part of a path.

@@ -21,6 +21,7 @@ impl Shell<'_> {
     }
 
     pub(super) fn module(&mut self, words: &[String]) {
+        self.spend(self.steps_to_copy_env() + self.state.named_modules.len() / 4);
         let mut before = self.env();
         let arguments: Vec<&str> =
             words[1..].iter().map(String::as_str).filter(|word| !word.starts_with("--")).collect();
@@ -62,7 +63,7 @@ impl Shell<'_> {
                 None => {
                     failures.iter().for_each(|failure| self.notice_failure(failure));
                     // The later lines run only once this one is mended, and so with other modules than these.
-                    if self.state.exits_on_failure && self.tests == 0 {
+                    if self.state.options.errexit && self.tests == 0 {
                         let why = format!("`set -e` ends the script where the module command fails ({})", self.here);
                         self.trace.report.leave_unchecked("the later lines' modules and libraries", &why);
                         self.adopt(&ModuleSystem::not_followed(&outcome.env, why).env);

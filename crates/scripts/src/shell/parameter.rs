@@ -6,8 +6,8 @@ use brush_parser::word::{
     SubstringMatchKind,
 };
 
-use super::Shell;
 use super::state::{Key, Value};
+use super::{Shell, steps_to_copy};
 use crate::unknown::{hole_in, is_empty, is_known, may_split};
 
 pub(super) enum Expanded {
@@ -105,7 +105,10 @@ impl Shell<'_> {
                     shell.replace_end(text, &pattern, "", at_start, longest)
                 })
             }
-            Expr::ReplaceSubstring { parameter, indirect, pattern, replacement, match_kind } => {
+            // What `&` stands for changed in bash 5.2.
+            Expr::ReplaceSubstring { parameter, indirect, pattern, replacement, match_kind }
+                if !word(replacement).contains('&') =>
+            {
                 let (pattern, new) = (self.expand_pattern(pattern), self.expand_text(&word(replacement)));
                 self.mapped(parameter, *indirect, |shell, text| match match_kind {
                     SubstringMatchKind::Prefix => shell.replace_end(text, &pattern, &new, true, true),
@@ -114,12 +117,10 @@ impl Shell<'_> {
                     SubstringMatchKind::Anywhere => shell.replace(text, &pattern, &new, 0),
                 })
             }
-            Expr::UppercasePattern { parameter, indirect, pattern: None }
-            | Expr::Transform { parameter, indirect, op: ParameterTransformOp::ToUpperCase } => {
+            Expr::Transform { parameter, indirect, op: ParameterTransformOp::ToUpperCase } => {
                 self.mapped(parameter, *indirect, |_, text| Some(text.to_uppercase()))
             }
-            Expr::LowercasePattern { parameter, indirect, pattern: None }
-            | Expr::Transform { parameter, indirect, op: ParameterTransformOp::ToLowerCase } => {
+            Expr::Transform { parameter, indirect, op: ParameterTransformOp::ToLowerCase } => {
                 self.mapped(parameter, *indirect, |_, text| Some(text.to_lowercase()))
             }
             Expr::UppercasePattern { parameter, indirect, pattern }
@@ -203,7 +204,8 @@ impl Shell<'_> {
     fn values(&mut self, parameter: &Parameter, indirect: bool) -> Values {
         if indirect {
             let name = self.values(parameter, false).items.concat();
-            let target = super::parse::is_tame(&name)
+            let target = self
+                .may_parse(&name)
                 .then(|| brush_parser::word::parse_parameter(&name, &ParserOptions::default()).ok())
                 .flatten();
             return match target.filter(|_| !name.contains('!')) {
@@ -221,7 +223,7 @@ impl Shell<'_> {
                     Value::Text(text) => vec![text.clone()],
                     Value::Array(items) => items.values().cloned().collect(),
                 };
-                self.spend(items.len() / 16);
+                self.spend(steps_to_copy(&items));
                 return Values { items, all: Some(*concatenate) };
             }
             Parameter::Positional(number) => {
@@ -230,6 +232,7 @@ impl Shell<'_> {
                 shifts_it.map_or_else(|| arguments.get(index).cloned(), |earlier| hole_in(earlier))
             }
             Parameter::Special(Special::AllPositionalParameters { concatenate }) => {
+                self.spend(steps_to_copy(arguments.iter()));
                 return Values { items: arguments.to_vec(), all: Some(*concatenate) };
             }
             Parameter::Special(Special::PositionalParameterCount) => {

@@ -8,7 +8,6 @@ use regex::{NoExpand, Regex, RegexBuilder};
 
 use super::expand::MOST_FIELDS;
 use super::files::Presence;
-use super::parse::is_tame;
 use super::{MOST_VALUE_BYTES, Shell};
 use crate::unknown::{hole_in, is_known, known};
 
@@ -46,17 +45,18 @@ impl Shell<'_> {
             return compiled.clone();
         }
         let build = || RegexBuilder::new(&expression).dot_matches_new_line(true).size_limit(1 << 20).build().ok();
-        let compiled = self.spend(20).then(build).flatten().map(Rc::new);
+        let compiled = self.spend(20 + expression.len() / 16).then(build).flatten().map(Rc::new);
         self.context.regexes.borrow_mut().insert(expression, compiled.clone());
         compiled
     }
 
-    fn translated(pattern: &str) -> Option<String> {
-        brush_parser::pattern::pattern_to_regex_str(known(pattern).filter(|text| is_tame(text))?, true).ok()
+    fn translated(&mut self, pattern: &str) -> Option<String> {
+        brush_parser::pattern::pattern_to_regex_str(known(pattern).filter(|text| self.may_parse(text))?, true).ok()
     }
 
     fn whole(&mut self, pattern: &str) -> Option<Rc<Regex>> {
-        self.regex(format!("^(?:{})$", Self::translated(pattern)?))
+        let expression = self.translated(pattern)?;
+        self.regex(format!("^(?:{expression})$"))
     }
 
     /// Whether `text` matches the pattern that `word` expands to.
@@ -64,6 +64,7 @@ impl Shell<'_> {
         let pattern = self.expand_pattern(word);
         match literal(&pattern) {
             _ if pattern == "*" => Some(true),
+            _ if self.state.options.nocasematch => None,
             Some(literal) => super::condition::equal(text, &literal),
             None => Some(self.whole(&pattern)?.is_match(known(text)?)),
         }
@@ -100,8 +101,8 @@ impl Shell<'_> {
         if pattern.is_empty() {
             return Some(text.into());
         }
-        let regex =
-            self.regex(Self::translated(pattern)?).filter(|_| text.len() * new.len() < 64 * MOST_VALUE_BYTES)?;
+        let (expression, longest) = (self.translated(pattern)?, text.len() * new.len());
+        let regex = self.regex(expression).filter(|_| longest < 64 * MOST_VALUE_BYTES && self.spend(longest >> 14))?;
         Some(regex.replacen(text, most, NoExpand(new)).into())
     }
 
@@ -146,7 +147,7 @@ impl Shell<'_> {
         }
         match (paths.is_empty(), &self.context.absence) {
             (true, Some(why)) => Some(vec![self.reasons.any(why.clone())]),
-            (true, None) => None,
+            (true, None) => self.state.options.nullglob.then(Vec::new),
             (false, _) => Some(paths),
         }
     }

@@ -1,7 +1,5 @@
 //! Standard output, and the commands whose output can be known without running them.
 
-use std::path::Path;
-
 use super::expand::sequence;
 use super::files::Presence;
 use super::{MOST_VALUE_BYTES, Shell, base_name};
@@ -49,10 +47,8 @@ impl Shell<'_> {
                 };
                 let (options, words) = arguments.split_at(arguments.iter().take_while(is_option).count());
                 let (options, text) = (options.concat(), words.join(" "));
-                Some(
-                    if options.contains('e') { unescape(&text) } else { text }
-                        + if options.contains('n') { "" } else { "\n" },
-                )
+                let text = if options.contains('e') { unescape(&text)? } else { text };
+                Some(if options.contains('n') { text } else { text + "\n" })
             }
             ("printf", ["--", format, values @ ..] | [format, values @ ..]) => printf(format, values),
             ("cat", [] | ["-"]) => input.map(String::from),
@@ -60,13 +56,10 @@ impl Shell<'_> {
             ("pwd", [] | ["-L"]) => line(&self.state.cwd),
             ("pwd", ["-P"]) => real(self, "."),
             ("realpath", [path]) | ("readlink", ["-f" | "-e", path]) => real(self, path),
-            ("dirname", [path] | ["--", path]) if is_known(base_name(path)) => {
-                let parent = Path::new(path).parent().map_or("/", |parent| parent.to_str().unwrap_or_default());
-                line(if parent.is_empty() { "." } else { parent })
-            }
-            ("basename", [path] | ["--", path]) => line(base_name(known(path)?)),
+            ("dirname", [path] | ["--", path]) if is_known(base_name(path)) => line(split_path(path).0),
+            ("basename", [path] | ["--", path]) => line(split_path(known(path)?).1),
             ("basename", [path, suffix]) if !path.starts_with('-') => {
-                let name = base_name(known(path)?);
+                let name = split_path(known(path)?).1;
                 line(name.strip_suffix(known(suffix)?).filter(|rest| !rest.is_empty()).unwrap_or(name))
             }
             ("which", [command]) | ("command", ["-v", command]) | ("type", ["-p" | "-P", command]) => {
@@ -82,21 +75,30 @@ impl Shell<'_> {
                     [first, step, last] => sequence(first, step, last),
                     _ => None,
                 };
-                Some(numbers?.map(|number| format!("{number}\n")).collect())
+                let lines: String = numbers?.map(|number| format!("{number}\n")).collect();
+                self.spend(lines.len() / 256).then_some(lines)
             }
-            ("expr", [left, "+" | "-" | "*" | "/" | "%", right])
-                if [left, right].iter().all(|n| n.parse::<i64>().is_ok()) =>
-            {
-                line(&self.number(&arguments.join(" "), 0).ok()?.to_string())
+            ("expr", [left, operator @ ("+" | "-" | "*" | "/" | "%"), right]) => {
+                let (left, right) = (left.parse::<i64>().ok()?, right.parse::<i64>().ok()?);
+                line(&self.number(&format!("{left} {operator} {right}"), 0).ok()?.to_string())
             }
             _ => None,
         }
     }
 }
 
+/// What `dirname` and `basename` print. Unlike `Path`, they take `.` and `..` for names.
+fn split_path(path: &str) -> (&str, &str) {
+    match path.trim_end_matches('/').rsplit_once('/') {
+        Some((folder, name)) => (Some(folder.trim_end_matches('/')).filter(|it| !it.is_empty()).unwrap_or("/"), name),
+        None if path.starts_with('/') => ("/", "/"),
+        None => (".", path.trim_end_matches('/')),
+    }
+}
+
 /// `%s`, `%d` and their widths.
 pub(super) fn printf(format: &str, values: &[&str]) -> Option<String> {
-    let (format, mut values, mut output) = (unescape(known(format)?), values.iter(), String::new());
+    let (format, mut values, mut output) = (unescape(known(format)?)?, values.iter(), String::new());
     loop {
         let (mut rest, before) = (format.as_str(), values.len());
         while let Some((text, specification)) = rest.split_once('%') {
@@ -126,7 +128,8 @@ pub(super) fn printf(format: &str, values: &[&str]) -> Option<String> {
 }
 
 /// The backslash escapes of `$'…'`, `printf` and `echo -e` that matter in names and scripts.
-pub(super) fn unescape(text: &str) -> String {
+/// `None` for the others, on which the three differ.
+pub(super) fn unescape(text: &str) -> Option<String> {
     let (mut plain, mut chars) = (String::new(), text.chars());
     while let Some(c) = chars.next() {
         match (c, (c == '\\').then(|| chars.next()).flatten()) {
@@ -134,8 +137,9 @@ pub(super) fn unescape(text: &str) -> String {
             (_, Some('t')) => plain.push('\t'),
             (_, Some('r')) => plain.push('\r'),
             (_, Some(quoted @ ('\\' | '\'' | '"'))) => plain.push(quoted),
+            (_, Some('0'..='7' | 'x' | 'u' | 'U' | 'c')) => return None,
             (_, next) => plain.extend(std::iter::once(c).chain(next)),
         }
     }
-    plain
+    Some(plain)
 }

@@ -33,7 +33,7 @@ impl Shell<'_> {
         let needs_permission = !is_for_shell && unsure.is_none();
         let program = match (found, unsure) {
             (Presence::Made(Made::Text { content, is_executable }), _) if !is_blank(content.trim()) => {
-                if needs_permission && !is_executable && !self.trace.made_executable.contains(&"/".into()) {
+                if needs_permission && !is_executable && !self.is_made_executable(Path::new(&self.resolve(word))) {
                     self.not_executable(word, None);
                 }
                 if is_for_shell || is_shell_script(content.as_bytes()) {
@@ -43,8 +43,7 @@ impl Shell<'_> {
             }
             (Presence::Here(path, _), _) if !is_application && is_systems(&path) => Program::Other,
             (Presence::Here(path, file), _) if file.kind == Kind::File => {
-                let may_run =
-                    file.is_executable() || self.trace.made_executable.iter().any(|made| path.starts_with(made));
+                let may_run = file.is_executable() || self.is_made_executable(&path);
                 if needs_permission && !may_run {
                     self.not_executable(word, Some(&path));
                 }

@@ -31,21 +31,15 @@ impl Shell<'_> {
                     shell.execute(&Vec::from_iter(command), None);
                 });
             }
-            [_, "install" | "create" | "update" | "env", ..] if is_conda => self.installs(words[0]),
+            [_, "install" | "create" | "update" | "env", ..] if is_conda => self.builds(words[0]),
             ["uv" | "poetry" | "pixi", "pip" | "sync" | "add" | "install" | "venv", ..]
             | [_, "-m", "venv" | "virtualenv", ..]
             | [_, "-m", "pip", "install", ..]
-            | [_, "setup.py", "install" | "develop" | "build_ext", ..] => self.installs(words[0]),
+            | [_, "setup.py", "install" | "develop" | "build_ext", ..] => self.builds(words[0]),
             ["source" | ".", file, ref rest @ ..] => return self.source_for_python(file, rest),
             _ => return false,
         }
         true
-    }
-
-    fn installs(&mut self, tool: &str) {
-        let hole = self.unknown(&format!("the job may make it with `{tool}`"));
-        self.files_mut().builder.get_or_insert(hole);
-        self.print_unknown(&format!("`{tool}` is not run"));
     }
 
     fn source_for_python(&mut self, file: &str, arguments: &[&str]) -> bool {

@@ -43,11 +43,21 @@ pub struct Variable {
     pub is_integer: bool,
     pub is_associative: bool,
     pub is_read_only: bool,
+    /// `declare -u` or `-l`, which are not followed.
+    pub changes_case: bool,
 }
 
 impl Variable {
     pub fn exported(text: impl Into<String>) -> Self {
         Self { value: Value::Text(text.into()), is_exported: true, ..Self::default() }
+    }
+
+    pub fn steps_to_copy(&self) -> usize {
+        match &self.value {
+            Value::Unset => 0,
+            Value::Text(text) => super::steps_to_copy([text]),
+            Value::Array(items) => super::steps_to_copy(items.values()),
+        }
     }
 
     pub fn text(&self) -> Option<&str> {
@@ -63,6 +73,31 @@ pub struct Function {
     pub body: FunctionBody,
     /// The file whose lines the body has, unless it came from a string.
     pub source: Option<Rc<Source>>,
+}
+
+/// Those of `set` and `shopt` that are followed, under their names there.
+#[derive(Clone, Copy, Default)]
+pub struct Options {
+    pub allexport: bool,
+    pub errexit: bool,
+    pub nocasematch: bool,
+    pub noglob: bool,
+    pub nullglob: bool,
+    pub pipefail: bool,
+}
+
+impl Options {
+    pub fn set(&mut self, name: &str, is_on: bool) {
+        *match name {
+            "a" | "allexport" => &mut self.allexport,
+            "e" | "errexit" => &mut self.errexit,
+            "f" | "noglob" => &mut self.noglob,
+            "nocasematch" => &mut self.nocasematch,
+            "nullglob" => &mut self.nullglob,
+            "pipefail" => &mut self.pipefail,
+            _ => return,
+        } = is_on;
+    }
 }
 
 /// Variables as they were before `local` or a command's own assignments covered them.
@@ -94,10 +129,7 @@ pub struct State {
     pub named_modules: Rc<Vec<String>>,
     /// A hole, once the files are those of an image or another node.
     pub away: Option<String>,
-    pub exports_all: bool,
-    pub skips_globs: bool,
-    /// `set -e`
-    pub exits_on_failure: bool,
+    pub options: Options,
     pub status: Status,
     pub flow: Flow,
 }
@@ -172,7 +204,7 @@ impl State {
         if self.named_modules != other.named_modules {
             Rc::make_mut(&mut self.named_modules).retain(|module| other.named_modules.contains(module));
         }
-        self.exits_on_failure &= other.exits_on_failure;
+        self.options.errexit &= other.options.errexit;
         self.cwd = either(&self.cwd, &other.cwd);
         self.output = self.output.take().zip(other.output).map(|(mine, theirs)| either(&mine, &theirs));
         self.hidden = self.hidden.take().or(other.hidden);

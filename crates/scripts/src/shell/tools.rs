@@ -1,5 +1,7 @@
 //! What everyday commands do to files.
 
+use std::path::Path;
+
 use hpcdoctor_fs::Kind;
 
 use super::files::{Made, Presence};
@@ -18,6 +20,7 @@ const COMPILERS: &str = "cc CC ftn gcc g++ gfortran c++ clang clang++ flang amdc
 /// Commands that may leave programs and libraries anywhere.
 const BUILDERS: &str = "make gmake cmake ninja meson bazel scons cargo configure spack eb pip pip3 tar unzip gunzip \
     bunzip2 unxz git svn wget curl scp patchelf";
+const COPIERS: &str = "cp mv ln install rsync sbcast";
 const FETCHING_VERBS: &str = "clone checkout switch pull reset submodule install";
 
 impl Shell<'_> {
@@ -46,7 +49,17 @@ impl Shell<'_> {
                     }
                 }
             }
-            "rm" | "rmdir" => operands.iter().for_each(|file| self.make(file, Made::Removed)),
+            "rm" => {
+                let takes_folders = has('r', "--recursive") || has('R', "--recursive");
+                for file in operands {
+                    if takes_folders || !self.is_folder(file) {
+                        self.make(file, Made::Removed);
+                    }
+                }
+            }
+            // Only what is empty goes.
+            "rmdir" => self.state.status = None,
+            "find" if arguments.iter().any(|word| word.starts_with("-exec")) => return false,
             "chmod" => operands.iter().skip(1).for_each(|file| self.make_executable(file)),
             "tee" => {
                 let text = input.map_or_else(|| self.unknown("what `tee` reads is not known"), String::from);
@@ -56,7 +69,8 @@ impl Shell<'_> {
                     self.write_file(file, &text, has('a', "--append"));
                 }
             }
-            "cp" | "mv" | "ln" | "install" | "rsync" | "sbcast" => {
+            _ if is_among(name, COPIERS) && arguments.iter().any(|word| moves_target(name, word)) => self.builds(name),
+            _ if is_among(name, COPIERS) => {
                 let made = product(self);
                 let (target, sources) = match &operands[..] {
                     [only] => (".", std::slice::from_ref(only)),
@@ -64,11 +78,7 @@ impl Shell<'_> {
                     [sources @ .., target] => (*target, sources),
                     [] => return true,
                 };
-                let is_folder = match self.look(target) {
-                    Presence::Here(_, file) => file.kind == Kind::Folder,
-                    Presence::Made(made) => made == Made::Folder,
-                    _ => false,
-                };
+                let is_folder = self.is_folder(target);
                 for source in sources {
                     let keeps_name = is_folder && !source.ends_with(['/', '.']);
                     self.make(
@@ -87,7 +97,9 @@ impl Shell<'_> {
                 let joined = arguments.iter().find_map(|word| word.strip_prefix("-o").filter(|rest| !rest.is_empty()));
                 let instrumented =
                     operands.last().filter(|_| name == "pat_build").map(|program| format!("{program}+pat"));
-                self.make(named.or(joined).or(instrumented.as_deref()).unwrap_or("a.out"), made);
+                // What looks like `-oNAME` may be another option, such as `-openmp`.
+                let products = named.map_or([joined, instrumented.as_deref().or(Some("a.out"))], |it| [Some(it), None]);
+                products.into_iter().flatten().for_each(|file| self.make(file, made.clone()));
                 self.print_unknown(&format!("`{name}` is not run"));
             }
             "git" | "spack" | "pip" | "pip3" if !operands.iter().any(|verb| is_among(verb, FETCHING_VERBS)) => {
@@ -96,11 +108,7 @@ impl Shell<'_> {
             "tar" if !has('x', "--extract") && arguments.first().is_some_and(|first| !first.contains('x')) => {
                 self.state.status = None;
             }
-            _ if is_among(name, BUILDERS) => {
-                let hole = self.unknown(&format!("the job may make it with `{name}`"));
-                self.files_mut().builder.get_or_insert(hole);
-                self.print_unknown(&format!("`{name}` is not run"));
-            }
+            _ if is_among(name, BUILDERS) => self.builds(name),
             _ if is_among(name, READERS) => match self.known_output(name, &arguments, input) {
                 Some(output) => self.print(&output),
                 None => {
@@ -116,10 +124,28 @@ impl Shell<'_> {
         true
     }
 
+    /// Follows a tool that may leave programs and libraries anywhere.
+    pub(super) fn builds(&mut self, tool: &str) {
+        let hole = self.unknown(&format!("the job may make it with `{tool}`"));
+        self.files_mut().builder.get_or_insert(hole);
+        self.print_unknown(&format!("`{tool}` is not run"));
+    }
+
+    fn is_folder(&self, word: &str) -> bool {
+        match self.look(word) {
+            Presence::Here(_, file) => file.kind == Kind::Folder,
+            Presence::Made(made) => made == Made::Folder,
+            _ => false,
+        }
+    }
+
     fn make_folder(&mut self, word: &str) {
         let path = self.resolve(word);
-        for folder in std::path::Path::new(&path).ancestors().filter_map(|folder| folder.to_str()) {
-            if folder.is_empty() || matches!(self.look(folder), Presence::Here(..) | Presence::Made(..)) {
+        for folder in Path::new(&path).ancestors().filter_map(|folder| folder.to_str()) {
+            if folder.is_empty()
+                || !self.spend(1)
+                || matches!(self.look(folder), Presence::Here(..) | Presence::Made(..))
+            {
                 break;
             }
             self.make(folder, Made::Folder);
@@ -129,10 +155,32 @@ impl Shell<'_> {
     fn make_executable(&mut self, word: &str) {
         match self.look(word) {
             Presence::Made(Made::Text { content, .. }) => self.make(word, Made::Text { content, is_executable: true }),
-            Presence::Here(path, _) => self.trace.made_executable.push(path),
+            Presence::Here(path, _) => _ = self.trace.made_executable.insert(path),
+            Presence::Made(Made::Folder) => _ = self.trace.made_executable.insert(self.resolve(word).into()),
             // `chmod +x *.sh` may reach any of them.
-            Presence::Unknown(_) if !is_known(word) => self.trace.made_executable.push("/".into()),
+            Presence::Unknown(_) if !is_known(word) => _ = self.trace.made_executable.insert("/".into()),
             _ => {}
         }
+    }
+
+    pub(super) fn is_made_executable(&self, path: &Path) -> bool {
+        let unknown = Path::new("/");
+        path.ancestors().chain([unknown]).any(|above| self.trace.made_executable.contains(above))
+    }
+}
+
+/// Whether this argument of a copying tool makes other files than the last operand says.
+fn moves_target(tool: &str, word: &str) -> bool {
+    let letters = match tool {
+        "install" => "dDT",
+        "rsync" => "R",
+        _ => "T",
+    };
+    match word.strip_prefix('-') {
+        Some(long) if long.starts_with('-') => {
+            long.starts_with("-target-directory=") || is_among(long, "-parents -no-target-directory -directory -mkpath")
+        }
+        Some(short) => short.contains(|letter| letters.contains(letter)),
+        None => tool == "rsync" && word.contains(':'),
     }
 }
