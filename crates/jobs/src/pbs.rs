@@ -55,7 +55,8 @@ fn job(record: &str, env: &Env) -> Option<Job> {
         ("F" | "X", Some(0)) => (State::Completed, "finished"),
         ("F" | "X", Some(-29 | -28)) => (State::TimeLimit, "killed at its time limit"),
         ("F" | "X", Some(-27 | -26)) => (State::OutOfMemory, "killed at its memory limit"),
-        ("F" | "X", Some(-20 | -14)) => (State::NodeFailed, "lost a node"),
+        ("F" | "X", Some(-20 | -14 | -4)) => (State::NodeFailed, "lost a node"),
+        ("F" | "X", Some(-25 | -24)) => (State::Failed, "killed for using more CPUs than it had asked for"),
         ("F" | "X", _) if get("substate") == Some("91") => (State::Cancelled, "terminated"),
         ("F" | "X", Some(..0) | None) => (State::NotStarted, "not run"),
         ("F" | "X", _) => (State::Failed, "failed"),
@@ -66,7 +67,11 @@ fn job(record: &str, env: &Env) -> Option<Job> {
     let hosts = get("exec_host").map(|chunks| chunks.split('+').filter_map(|chunk| chunk.split('/').next()));
     let folder =
         get("Variable_List").and_then(|list| list.split(',').find_map(|pair| pair.strip_prefix("PBS_O_WORKDIR=")));
-    let streams = &["Output_Path", "Error_Path"][..if get("Join_Path") == Some("oe") { 1 } else { 2 }];
+    let streams: &[&str] = match get("Join_Path") {
+        Some("oe") => &["Output_Path"],
+        Some("eo") => &["Error_Path"],
+        _ => &["Output_Path", "Error_Path"],
+    };
     Some(Job {
         id: id.into(),
         file_id: id.split(['.', '[']).next()?.into(),

@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use hpcdoctor_model::text::plain;
 use hpcdoctor_model::{Env, hostlist};
 
 use crate::query::{ask, read, which};
@@ -13,17 +14,20 @@ use crate::query::{ask, read, which};
 const HOST_FILES: [&str; 3] = ["PBS_NODEFILE", "LSB_DJOB_HOSTFILE", "HYDRA_HOST_FILE"];
 
 /// What srun would inherit from the job's own shape, or from the user's wishes for their own steps.
-const SRUN_INHERITS: [&str; 20] = [
+const SRUN_INHERITS: [&str; 23] = [
     "SLURM_NTASKS",
     "SLURM_NPROCS",
     "SLURM_NTASKS_PER_NODE",
     "SLURM_NTASKS_PER_SOCKET",
     "SLURM_NTASKS_PER_CORE",
     "SLURM_NTASKS_PER_GPU",
+    "SLURM_NTASKS_PER_TRES",
+    "SLURM_CPUS_PER_GPU",
     "SLURM_CPUS_PER_TASK",
     "SRUN_CPUS_PER_TASK",
     "SLURM_TRES_PER_TASK",
     "SLURM_GPUS",
+    "SLURM_GPUS_PER_SOCKET",
     "SLURM_GPUS_PER_TASK",
     "SLURM_GPU_BIND",
     "SLURM_TRES_BIND",
@@ -75,7 +79,7 @@ impl Launcher {
             return Self::of_slurm_job(env, job).map(Some);
         }
         let Some(file) = HOST_FILES.iter().find_map(|name| env.get(name)) else { return Ok(None) };
-        let hosts = hosts_in(&read(file)?);
+        let hosts = hosts_in(&plain(read(file)?.as_bytes()));
         ensure!(!hosts.is_empty(), "{file} lists no node");
         Self::mpiexec(env, hosts).map(Some)
     }

@@ -1,6 +1,6 @@
 //! `explain --job` under a real Slurm.
 
-use hpcdoctor_lab::{Cluster, Lab, Ran};
+use hpcdoctor_lab::{Cluster, Lab, Ran, follow_manual};
 
 use crate::{NONE, assert_refused, assert_says, script};
 
@@ -120,7 +120,7 @@ fn the_database_explains_a_job_that_the_controller_has_forgotten() {
     script(&cluster.lab, "hog.sh", "#SBATCH -o logs/%x-%4j.txt --mem=100M\nexec 2>/dev/null; srun ./hog");
     script(&cluster.lab, "on.sh", "srun ./crash 2>/dev/null; true");
     script(&cluster.lab, "forgetful/scontrol", "echo 'slurm_load_jobs error: Invalid job id specified' >&2; exit 1");
-    cluster.must("mkdir logs; sbatch on.sh; sbatch hog.sh; until [[ $(sacct -nXP -j 2 -o State) == FAILED ]]; do sleep 0.5; done");
+    cluster.must("mkdir logs; sbatch on.sh; sbatch --wait hog.sh || true; until [[ $(sacct -nXP -j 2 -o State) == FAILED ]]; do sleep 0.5; done");
     let explain = |id| cluster.run(&format!("PATH=$LAB/forgetful:$PATH hpcdoctor explain --format json --job {id}"));
 
     let went_on = explain(1);
@@ -128,6 +128,7 @@ fn the_database_explains_a_job_that_the_controller_has_forgotten() {
     let starved = explain(2);
     assert_says(&starved.finding("launcher/out-of-memory"), &["step 2.0", "100 MiB allowed"]);
     assert_says(&starved.json()["tables"], &["logs/hog.sh-0002.txt", "/hog.sh"]);
+    follow_manual("jobs.md", |script| cluster.run(script));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! `nodes` under a real Slurm and MPICH's `mpiexec`, and `diff` on many snapshots.
 
-use hpcdoctor_lab::{Cluster, Lab, Ran};
+use hpcdoctor_lab::{Cluster, Lab, Ran, follow_manual};
 
 use crate::{NONE, assert_says, script};
 
@@ -33,6 +33,19 @@ fn one_different_node_and_one_that_hangs_are_found_beside_a_running_step() {
     );
     assert_says(&ran.finding("loader/node-other-library"), &["libsolver.so is another file on nid000002 "]);
     assert_eq!(excluded(&ran), "nid[000002,000004]");
+}
+
+#[test]
+fn the_manual_is_true() {
+    let cluster = Cluster::new(4);
+    cluster.lab.library("lib/libsolver.so", "int f(){return 0;}", "");
+    cluster.lab.library("old/libsolver.so", "int f(){return 1;}", "");
+    cluster.lab.program("app", "int main(){return f();}", "-Llib -lsolver -Wl,-rpath,$LAB/lib");
+    cluster.change_node("nid000002", "mount --bind old lib");
+    let signal = |name| format!("kill -{name} $(<slurm/nid000004.pid)");
+    follow_manual("nodes.md", |script| {
+        cluster.allocated(4, &format!("{}\n{script}{}", signal("STOP"), signal("CONT")))
+    });
 }
 
 #[test]

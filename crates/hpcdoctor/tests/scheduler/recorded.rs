@@ -51,7 +51,12 @@ fn pbs_jobs_are_explained() {
     let lab = Lab::new();
     script(&lab, "bin/qselect", "echo 81.polaris-pbs-01");
     lab.write("run.o81", "");
-    for (status, rule) in [(-29, "launcher/time-limit"), (-27, "launcher/out-of-memory"), (265, "application/killed")] {
+    for (status, rule) in [
+        (-29, "launcher/time-limit"),
+        (-27, "launcher/out-of-memory"),
+        (265, "application/killed"),
+        (-25, "launcher/job-failed"),
+    ] {
         let record = format!(
             "Job Id: 81.polaris-pbs-01\n    Job_Name = run\n    Job_Owner = alice@login\n    resources_used.mem = 2097152kb
     job_state = F\n    exec_host = x3001c0s1b0n0/0*64+x3001c0s1b0n1/0*64\n    Join_Path = oe
@@ -85,7 +90,7 @@ fn nodes_goes_through_flux_exec_but_never_in_the_sites_own_instance() {
 #[test]
 fn nodes_goes_through_pals_on_the_nodes_of_pbs() {
     let lab = Lab::new();
-    lab.write("hosts", "x1.hsn.cm\r\nx1.hsn.cm\r\n\r\nx2.hsn.cm\r\n");
+    lab.write("hosts", "\u{feff}x1.hsn.cm\r\nx1.hsn.cm\r\n\r\nx2.hsn.cm\r\n");
     let mpiexec =
         r#"[[ ${*:1:6} == '-n 2 --ppn 1 --cpu-bind none' ]] && PALS_RANKID=0 "${@:7}"; echo 'ping failed on x2' >&2"#;
     script(&lab, "opt/cray/pals/bin/mpiexec", mpiexec);
@@ -106,6 +111,27 @@ fn slurms_own_kill_for_memory_is_named_and_a_later_jobs_log_is_not_read() {
     let ran = run(&lab, "", "explain --job 7");
     assert_eq!(ran.rules("error"), ["launcher/out-of-memory"]);
     assert_says(&ran.json(), &["Job 7 (a=b c)", "8.0 GiB allowed on each node", "written again after the job"]);
+}
+
+#[test]
+fn sacct_is_read_as_its_release_prints() {
+    let lab = Lab::new();
+    lab.must("touch slurm-7.out errors");
+    script(&lab, "bin/scontrol", "exit 1");
+    let row = "7|7|$UID|alice|FAILED|9:0|$((EPOCHSECONDS - 9))|$EPOCHSECONDS||||n1||||$LAB|run|||errors|sbatch -e errors it's.sh";
+    let sacct = format!(
+        r#"case $1 in
+          --version) echo "slurm $RELEASE" ;;
+          --helpformat) echo FailedNode StdOut StdErr SubmitLine ;;
+          --noheader) row="{row}"; echo "${{row//|/$'\x1f'}}" ;;
+        esac"#
+    );
+    script(&lab, "bin/sacct", &sacct);
+    for (release, rule) in [("25.05.3", "application/killed"), ("25.11.0", "launcher/job-failed")] {
+        let ran = run(&lab, &format!("RELEASE={release}"), "explain --job 7");
+        assert_eq!(ran.rules("error"), [rule]);
+        assert_says(&ran.json()["tables"], &["/slurm-7.out and ", "/errors"]);
+    }
 }
 
 #[test]

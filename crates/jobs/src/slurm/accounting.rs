@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use hpcdoctor_model::Env;
+use hpcdoctor_model::{Env, Version};
 use hpcdoctor_scheduler::query::ask;
 
 use super::{Common, given};
@@ -12,6 +12,8 @@ use crate::{Job, own_uid, units};
 const FIELDS: &str = "JobID,JobIDRaw,UID,User,State,ExitCode,Start,End,Timelimit,AllocTRES,ReqTRES,NodeList,Partition,MaxRSS,MaxRSSNode,WorkDir,JobName";
 /// Older releases lack these. The submit line may span lines, so it comes last.
 const NEWER_FIELDS: [&str; 4] = ["FailedNode", "StdOut", "StdErr", "SubmitLine"];
+/// Older releases take 128 off a high status.
+const SHOWS_WHOLE_STATUS: &str = "25.11";
 /// Names and paths may hold the usual `|`.
 const SEPARATOR: char = '\x1f';
 
@@ -20,20 +22,22 @@ pub fn jobs(env: &Env, id: &str) -> Result<Vec<Job>> {
     let newer = NEWER_FIELDS.into_iter().filter(|field| offered.split_whitespace().any(|name| name == *field));
     let fields: Vec<&str> = FIELDS.split(',').chain(newer).collect();
     let (format, delimiter) = (format!("--format={}", fields.join(",")), format!("--delimiter={SEPARATOR}"));
-    Ok(parse(&fields, &ask(env, &["sacct", "--noheader", "--parsable2", &delimiter, &format, "--jobs", id])?))
+    let text = ask(env, &["sacct", "--noheader", "--parsable2", &delimiter, &format, "--jobs", id])?;
+    let release = ask(env, &["sacct", "--version"]).ok().and_then(|it| Version::parse(it.split_whitespace().last()?));
+    Ok(parse(&fields, &text, release >= Version::parse(SHOWS_WHOLE_STATUS)))
 }
 
-fn parse(fields: &[&str], text: &str) -> Vec<Job> {
+fn parse(fields: &[&str], text: &str, has_whole_status: bool) -> Vec<Job> {
     let mut jobs: Vec<Job> = Vec::new();
     let rows = text.lines().map(|line| line.split(SEPARATOR).collect::<Vec<_>>());
     for row in rows.filter(|row| row.len() == fields.len()) {
         let get = |name: &str| fields.iter().position(|field| *field == name).map_or("", |column| row[column]);
         let common = Common {
             state: get("State"),
-            // Older releases take 128 off a high status, and a shell's 137 and 139 are far commoner than 9 and 11.
+            // A shell's 137 and 139 are far commoner than 9 and 11.
             exit: match get("ExitCode") {
-                "9:0" => "137:0",
-                "11:0" => "139:0",
+                "9:0" if !has_whole_status => "137:0",
+                "11:0" if !has_whole_status => "139:0",
                 code => code,
             },
             started: get("Start"),
@@ -52,8 +56,10 @@ fn parse(fields: &[&str], text: &str) -> Vec<Job> {
             partition: given(get("Partition")),
             folder: given(get("WorkDir")).map(PathBuf::from),
             failed_node: given(get("FailedNode")),
-            logs: ["StdOut", "StdErr"].into_iter().filter_map(|name| given(get(name))).map(PathBuf::from).collect(),
-            submitted: shlex::split(get("SubmitLine")).unwrap_or_default(),
+            // With no `--output` the first is empty, and the submit line has to tell.
+            logs: ["StdOut", "StdErr"].into_iter().map_while(|name| given(get(name))).map(PathBuf::from).collect(),
+            // Slurm joins the words with no quotes.
+            submitted: get("SubmitLine").split_whitespace().map(String::from).collect(),
             ..common.job()
         };
         match jobs.last_mut().filter(|_| entry.id.contains('.')) {

@@ -7,6 +7,7 @@ mod outputs;
 use anyhow::{Result, bail, ensure};
 use hpcdoctor_model::Env;
 use hpcdoctor_scheduler::query::ask;
+use hpcdoctor_scripts::Submission;
 
 use crate::job::Memory;
 use crate::{Backend, DAYS_SEARCHED, Exit, Job, State, files, latest, own_uid, units};
@@ -50,16 +51,17 @@ fn complete(env: &Env, job: &mut Job) {
     if job.is_interactive {
         return job.logs.clear();
     }
-    let submission = outputs::Submission::of(&job.submitted);
+    let by_sbatch = job.submitted.split_first().filter(|(command, _)| command.ends_with("sbatch"));
+    let submission = by_sbatch.map(|(_, arguments)| Submission::new(arguments));
     let from_controller = || ask(env, &["scontrol", "write", "batch_script", &job.file_id, "-"]).ok();
     let from_database = || {
         let text = ask(env, &["sacct", "--batch-script", "--jobs", &job.file_id]).ok()?;
         Some(text[text.find("#!")?..].to_owned())
     };
     let copy = from_controller().filter(|text| text.starts_with("#!")).or_else(from_database);
-    let path = submission.script.as_ref().zip(job.folder.as_ref()).map(|(script, folder)| folder.join(script));
+    let path = submission.as_ref().and_then(|it| Some(job.folder.as_ref()?.join(it.script.as_ref()?)));
     files::settle_script(job, copy, path);
-    job.logs = outputs::paths(job, &submission);
+    job.logs = outputs::paths(job, submission);
 }
 
 fn last_failed(env: &Env) -> Result<Option<String>> {

@@ -2,54 +2,28 @@
 
 use std::path::PathBuf;
 
-use hpcdoctor_scripts::{Line, parse_launch_line};
+use hpcdoctor_scripts::Submission;
 
 use crate::Job;
 
-const STREAMS: [&str; 2] = ["output", "error"];
 /// Slurm pads to no more.
 const MOST_DIGITS: usize = 10;
 
-/// An sbatch command.
-pub struct Submission {
-    options: Option<Line>,
-    pub script: Option<String>,
-}
-
-impl Submission {
-    pub fn of(words: &[String]) -> Self {
-        let options =
-            words.split_first().filter(|(first, _)| first.ends_with("sbatch")).and_then(|(_, rest)| read(rest));
-        let is_file = |line: &&Line| line.command.len() > 1 && line.setting("wrap").is_none();
-        Self { script: options.as_ref().filter(is_file).map(|line| line.command[0].clone()), options }
-    }
-}
-
-/// sbatch's options are srun's. The last word stands in for a program.
-fn read(options: &[String]) -> Option<Line> {
-    parse_launch_line(&[&["srun".into()], options, &["true".into()]].concat())?.into_iter().next()
-}
-
-pub fn paths(job: &Job, submission: &Submission) -> Vec<PathBuf> {
+pub fn paths(job: &Job, submission: Option<Submission>) -> Vec<PathBuf> {
     let mut patterns: Vec<String> = job.logs.iter().map(|path| path.to_string_lossy().into_owned()).collect();
-    if patterns.is_empty() && submission.options.is_some() {
-        let lines = job.script.iter().flat_map(|script| script.text.lines());
-        let header = lines.take_while(|line| line.trim().is_empty() || line.trim_start().starts_with('#'));
-        let words: Vec<String> =
-            header.filter_map(|line| shlex::split(line.strip_prefix("#SBATCH")?)).flatten().collect();
-        let directives = read(&words);
-        let setting =
-            |name| [&submission.options, &directives].into_iter().find_map(|line| line.as_ref()?.setting(name));
-        let [output, error] = STREAMS.map(setting);
-        patterns = output.into_iter().chain(error).map(String::from).collect();
-        if output.is_none() {
-            patterns.insert(0, format!("slurm-{}.out", if job.id.contains('_') { &job.id } else { &job.file_id }));
-        }
+    if let Some(mut submission) = submission.filter(|_| patterns.is_empty()) {
+        job.script.iter().for_each(|script| submission.add_directives(&script.text));
+        let default = if job.id.contains('_') { "slurm-%A_%a.out" } else { "slurm-%j.out" };
+        patterns.push(submission.setting("output").unwrap_or(default).into());
+        patterns.extend(submission.setting("error").map(String::from));
     }
     patterns.iter().map(|pattern| job.folder.clone().unwrap_or_default().join(expand(pattern, job))).collect()
 }
 
 fn expand(pattern: &str, job: &Job) -> String {
+    if pattern.contains('\\') {
+        return pattern.replace('\\', "");
+    }
     let (array, index) = job.id.split_once('_').unwrap_or((&job.file_id, "4294967294"));
     let hosts = job.nodes.as_deref().and_then(hpcdoctor_model::hostlist::expand).unwrap_or_default();
     let (mut expanded, mut rest) = (String::new(), pattern);
@@ -62,6 +36,7 @@ fn expand(pattern: &str, job: &Job) -> String {
             Some('j' | 'J') => padded(&job.file_id),
             Some('A') => padded(array),
             Some('a') => padded(index),
+            Some('b') => padded(&index[index.floor_char_boundary(index.len().saturating_sub(1))..]),
             Some('n' | 't') => padded("0"),
             Some('s') => "batch".into(),
             Some('N') => hosts.first().cloned().unwrap_or_default(),
@@ -88,7 +63,8 @@ mod tests {
             nodes: Some("n[4-5]".into()),
             ..Job::default()
         };
-        let filled = ["%A_%3a.out", "%x-%j", "%N%%", "%99j", "é%é%"].map(|pattern| expand(pattern, &job));
-        assert_eq!(filled, ["12_003.out", "%j-15", "n4%", "0000000015", "é%é%"]);
+        let filled =
+            ["%A_%3a.out", "%x-%j", "%N%%", "%99j", "é%é%", "%2b", "\\%j"].map(|pattern| expand(pattern, &job));
+        assert_eq!(filled, ["12_003.out", "%j-15", "n4%", "0000000015", "é%é%", "03", "%j"]);
     }
 }
