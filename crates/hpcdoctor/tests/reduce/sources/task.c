@@ -5,7 +5,9 @@ void report(int n) {
   printf("%d\n", n);
 }
 
-void spawn(int n) {
+void
+#pragma a line inside a declaration, which C-Vise drops in an early pass
+spawn(int n) {
   struct cell { int values[n]; } cell;
   report(n);
 #pragma omp task firstprivate(cell)
