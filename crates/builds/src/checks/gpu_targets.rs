@@ -202,5 +202,6 @@ fn kokkos_targets(arch: &str) -> Vec<String> {
     let amd = after(&["AMD_GFX", "VEGA", "NAVI"])
         .map(|number| format!("gfx{}", number.trim_end_matches("_APU").to_lowercase()));
     let nvidia = after(&["KEPLER", "MAXWELL", "PASCAL", "VOLTA", "TURING", "AMPERE", "ADA", "HOPPER", "BLACKWELL"]);
-    amd.into_iter().chain(nvidia.map(|number| format!("sm_{number}"))).collect()
+    // Kokkos keeps PTX too, and only warns on a later GPU.
+    amd.into_iter().chain(nvidia.into_iter().flat_map(architecture)).collect()
 }

@@ -88,14 +88,14 @@ pub fn run(args: Args, session: &Session) -> Result<ExitCode> {
     let contents = gather(session, &scene, &logs, &programs, args.since.as_deref())?;
     let redactor = redactor(session, &scene, &contents, args.keep_names);
     let status = ExitCode::from(u8::from(contents.findings.has_error()));
-    let (Output::File(path), Some(Output::File(snapshot_path))) = (&output, &beside) else {
+    let (Output::File(path), Some(beside @ Output::File(snapshot_path))) = (&output, &beside) else {
         output.write(&compose(&contents, &redactor, None), render::print)?;
         return Ok(status);
     };
     let snapshot = redactor.snapshot(&contents.snapshot)?.to_json();
     let name = snapshot_path.file_name().unwrap_or_default().to_string_lossy();
     output.write(&compose(&contents, &redactor, Some(&name)), render::print)?;
-    beside.iter().try_for_each(|beside| beside.write(&snapshot, render::print))?;
+    beside.write(&snapshot, render::print)?;
     let written =
         format!("Wrote {} and {}. Read the report before you send them.", path.display(), snapshot_path.display());
     render::print(&format!("{}\n", hpcdoctor_model::text::harmless(&written)))?;

@@ -53,6 +53,9 @@ fn kokkos_must_agree_whether_built_along_or_installed() {
     let fine =
         cache(&format!("{flags}\nKokkos_ARCH_VEGA90A:BOOL=ON\nKokkos_ARCH_VEGA908:BOOL=OFF\nKokkos_ARCH_ZEN3:BOOL=ON"));
     assert_eq!(fired(&check(&fine, "b --site lumi")), NOTHING);
+    let ampere = cache("Kokkos_ARCH_AMPERE80:BOOL=ON");
+    assert_eq!(fired(&check(&ampere, "b --gpu sm_90")), NOTHING);
+    assert_eq!(fired(&check(&ampere, "b --gpu sm_70")), [NOT_ON_NODE]);
     fine.write("kokkos/KokkosConfigCommon.cmake", "SET(Kokkos_ARCH ZEN3;VEGA908)");
     fine.must("echo Kokkos_DIR:PATH=$LAB/kokkos >>b/CMakeCache.txt");
     assert_eq!(fired(&check(&fine, "b")), [DISAGREE]);
