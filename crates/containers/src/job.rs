@@ -7,7 +7,7 @@ use hpcdoctor_check::{Scene, Target, check_program, judge_program};
 use hpcdoctor_elf::{Loaded, Process};
 use hpcdoctor_model::{Fact, Report, Severity};
 
-use crate::apptainer::{DEFAULT_PATH, UNKNOWN};
+use crate::apptainer::{Bind, DEFAULT_PATH, UNKNOWN, gpu_binds};
 use crate::libraries::{Mpi, all_folders};
 use crate::{
     Command, Container, Image, Images, Invocation, Runtime, Shell, Unreadable, checks, enroot, overview, plan,
@@ -29,7 +29,16 @@ pub struct Job<'a> {
     is_enroots: bool,
     /// No program was named, so the image's MPI stands in for the programs that use it.
     pub(crate) is_survey: bool,
-    host_mpis: OnceCell<Vec<Mpi>>,
+    known: OfHost,
+}
+
+/// What every trial would learn of the host again.
+#[derive(Default)]
+struct OfHost {
+    folders: OnceCell<Vec<PathBuf>>,
+    mpis: OnceCell<Vec<Mpi>>,
+    nv_binds: OnceCell<Vec<Bind>>,
+    rocm_binds: OnceCell<Vec<Bind>>,
 }
 
 /// One start of the container on the model.
@@ -58,8 +67,8 @@ impl<'a> Job<'a> {
     ) -> Result<Self, Unreadable> {
         let image = images.open(&host.fs, &host.absolute(&invocation.image))?;
         let runtime = Runtime::find(host, &invocation.runtime);
-        let (is_enroots, is_survey, host_mpis) = Default::default();
-        Ok(Self { host, invocation, runtime, image, images, shell, is_enroots, is_survey, host_mpis })
+        let (is_enroots, is_survey, known) = Default::default();
+        Ok(Self { host, invocation, runtime, image, images, shell, is_enroots, is_survey, known })
     }
 
     /// For an image that is named without a runtime: one that Enroot made is taken to run under Enroot.
@@ -123,7 +132,18 @@ impl<'a> Job<'a> {
 
     /// The likeliest first.
     pub(crate) fn host_mpis(&self) -> &[Mpi] {
-        self.host_mpis.get_or_init(|| Mpi::among(self.host, &all_folders(self.host)).collect())
+        self.known.mpis.get_or_init(|| Mpi::among(self.host, self.host_folders()).collect())
+    }
+
+    /// Where the host's programs may find a library, the likeliest first.
+    pub(crate) fn host_folders(&self) -> &[PathBuf] {
+        self.known.folders.get_or_init(|| all_folders(self.host))
+    }
+
+    /// What the option `nv` or `rocm` brings in.
+    pub(crate) fn gpu_binds(&self, option: &str) -> &[Bind] {
+        let known = if option == "nv" { &self.known.nv_binds } else { &self.known.rocm_binds };
+        known.get_or_init(|| gpu_binds(self.host, &self.runtime, option))
     }
 
     pub(crate) fn trial(&self, host: &Scene, invocation: &Invocation) -> Trial {

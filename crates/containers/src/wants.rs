@@ -7,7 +7,7 @@ use hpcdoctor_elf::{Loaded, Process, Unmet, VersionFault};
 
 use crate::checks::{gpu, mpi};
 use crate::job::{Job, Started, Trial};
-use crate::libraries::{Mpi, aliases, all_folders, is_fortran_binding};
+use crate::libraries::{Mpi, aliases, is_fortran_binding};
 use crate::overview::glibc_release;
 
 /// They work only with the loader of their own release.
@@ -95,7 +95,7 @@ pub fn for_unmet(job: &Job, trial: &Trial, started: &Started, unmet: &Unmet) -> 
     let serves = |path: &PathBuf| host.loader.library(path, process).is_ok();
     let searched = || {
         let of_mpis = job.host_mpis().iter().filter(|_| name.starts_with("libmpi")).filter_map(|mpi| mpi.path.parent());
-        let folders = of_mpis.map(PathBuf::from).chain(all_folders(host));
+        let folders = of_mpis.chain(job.host_folders().iter().map(PathBuf::as_path));
         folders.flat_map(|folder| aliases(name).map(move |name| folder.join(name))).find(serves)
     };
     let of_module = || host.modules.library_suppliers(&host.env, name).into_iter().map(|it| it.file).find(serves);

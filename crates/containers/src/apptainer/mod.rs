@@ -16,7 +16,7 @@ use hpcdoctor_modules::ModuleSystem;
 pub use self::binds::Bind;
 pub use self::environment::DEFAULT_PATH;
 pub use self::invocation::{Invocation, Options, UNKNOWN};
-pub use self::mounts::{LIBS, Mount};
+pub use self::mounts::{LIBS, Mount, gpu_binds};
 pub use self::runtime::{Runtime, lines_of};
 use crate::Job;
 

@@ -90,7 +90,7 @@ pub fn mount(job: &Job, host: &Scene, cwd: &Path, options: &Options) -> Mounted 
     }
     options.list("scratch").for_each(|folder| made.empty(folder));
     if takes_users {
-        let of_gpus = ["nv", "rocm"].into_iter().filter(|gpu| uses(gpu)).flat_map(|gpu| gpu_binds(host, runtime, gpu));
+        let of_gpus = ["nv", "rocm"].into_iter().filter(|gpu| uses(gpu)).flat_map(|gpu| job.gpu_binds(gpu)).cloned();
         let named =
             options.given("containlibs").flat_map(|(list, by)| list.split(',').map(|it| library(it.trim(), by)));
         let mut binds = options.binds();
@@ -130,7 +130,7 @@ fn library(source: &str, asked_by: &str) -> Bind {
 }
 
 /// Libraries are taken by the start of their names from the host's loader cache, and programs from its `PATH`.
-fn gpu_binds(host: &Scene, runtime: &Runtime, gpu: &str) -> Vec<Bind> {
+pub fn gpu_binds(host: &Scene, runtime: &Runtime, gpu: &str) -> Vec<Bind> {
     let (listed, asked_by) = (runtime.gpu_files(gpu), format!("--{gpu}"));
     let (libraries, others): (Vec<&String>, Vec<_>) = listed.iter().partition(|entry| entry.contains(".so"));
     let mut binds: Vec<Bind> = Vec::new();

@@ -80,9 +80,11 @@ pub fn hidden<'a>(
     let devices =
         DEVICES.iter().filter(|(library, device)| started.library(library).is_some() && trial.container.hides(device));
     let has_driver =
-        |scene: &Scene| all_folders(scene).iter().any(|folder| scene.fs.exists(&folder.join("libcuda.so.1")));
-    let lacks_driver =
-        started.library("libcudart.").is_some() && has_driver(job.host) && !has_driver(&started.command.scene);
+        |scene: &Scene, folders: &[PathBuf]| folders.iter().any(|folder| scene.fs.exists(&folder.join("libcuda.so.1")));
+    let inside = &started.command.scene;
+    let lacks_driver = started.library("libcudart.").is_some()
+        && has_driver(job.host, job.host_folders())
+        && !has_driver(inside, &all_folders(inside));
     devices
         .map(|(_, device)| (*device, Want::Path("/dev".into())))
         .chain(lacks_driver.then_some(("libcuda.so.1", Want::Nv)))
