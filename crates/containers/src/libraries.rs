@@ -67,11 +67,6 @@ pub fn aliases(name: &str) -> impl Iterator<Item = &str> {
     std::iter::once(name).chain(group.into_iter().flatten().copied().filter(move |other| *other != name))
 }
 
-/// The ABI that a program expects, from the name of a library that is not there.
-pub fn family_of_name(name: &str) -> Option<&'static str> {
-    (name == OPEN_MPI_NAME).then_some("Open MPI").or(MPICH_NAMES[0].contains(&name).then_some("MPICH"))
-}
-
 pub fn is_fortran_binding(name: &str) -> bool {
     MPICH_NAMES[1].contains(&name) || name.starts_with("libmpi_mpifh.") || name.starts_with("libmpi_usempi")
 }

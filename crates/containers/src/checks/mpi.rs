@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use hpcdoctor_check::mpi_family;
+use hpcdoctor_check::{mpi_family, mpi_family_of_soname};
 use hpcdoctor_elf::Loaded;
 use hpcdoctor_model::{Confidence, Evidence, Facts, Finding, Report, Severity};
 
@@ -10,7 +10,7 @@ use super::take_missing;
 use crate::LIBRARY_PATH;
 use crate::apptainer::lines_of;
 use crate::job::{Job, Started, Trial};
-use crate::libraries::{Mpi, chosen_folders, family_of_name, is_distributions};
+use crate::libraries::{Mpi, chosen_folders, is_distributions};
 
 pub const NOT_REPLACED: &str = "container/mpi-not-replaced";
 const OTHER_ABI: &str = "container/mpi-abi-mismatch";
@@ -135,7 +135,7 @@ pub fn retell(job: &Job, trial: &Trial, report: &mut Report) {
     for started in &trial.started {
         let process = &started.process;
         let mut needs = started.objects().flat_map(|user| user.needs.iter().map(move |need| (user, &need.name)));
-        let Some((user, name, family)) = needs.find_map(|(user, name)| Some((user, name, family_of_name(name)?)))
+        let Some((user, name, family)) = needs.find_map(|(user, name)| Some((user, name, mpi_family_of_soname(name)?)))
         else {
             continue;
         };

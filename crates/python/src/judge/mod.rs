@@ -6,7 +6,7 @@ pub mod mpi;
 mod packages;
 mod process;
 
-use hpcdoctor_check::Scene;
+use hpcdoctor_check::{Scene, stack};
 use hpcdoctor_model::text::{command_line, counted};
 use hpcdoctor_model::{Confidence, Evidence, Facts, Finding, Report, Severity, Table};
 
@@ -78,13 +78,8 @@ pub fn check_places(scene: &Scene, files: &Files, invocation: &Invocation) -> Re
 /// A change of variables can change what is imported, so each trial starts from the beginning.
 fn with_fixes_tried(scene: &Scene, judge: impl Fn(&Scene) -> Report) -> Report {
     let before = judge(scene);
-    let mut report = before.clone();
-    for (finding, fault) in report.findings.iter_mut().zip(&before.findings) {
-        for fix in finding.fixes.iter_mut().filter(|fix| !fix.changes.is_empty()) {
-            fix.verified = before.is_cured_in(&judge(&scene.changed(&fix.changes)), fault);
-        }
-        finding.fixes.sort_by_key(|fix| !fix.verified);
-    }
+    let tried = |fault| stack::with_fixes_tried(scene, None, &before, fault, |scene| Some(judge(scene)));
+    let mut report = Report { findings: before.findings.iter().map(tried).collect(), ..before.clone() };
     report.rank();
     report
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use hpcdoctor_check::mpi_family;
+use hpcdoctor_check::{mpi_family, mpi_family_of_soname};
 use hpcdoctor_elf::Slot;
 use hpcdoctor_model::{EnvChange, Evidence, Fact, Facts, Finding, Fix, Report};
 
@@ -71,10 +71,7 @@ fn linked<'a>(run: &Run, assembly: &Assembly<'a>) -> Vec<Linked<'a>> {
     let (process, mut found) = (&assembly.process, Vec::<Linked>::new());
     let family_of = |slot: Slot| match slot {
         Slot::Loaded(index) => mpi_family(&process.objects[index]),
-        Slot::Unmet(index) => match &*process.unmet[index].name {
-            "libmpi.so.20" | "libmpi.so.40" => Some(OPEN_MPI),
-            name => (name.ends_with(".so.12") && name.starts_with("libmpi") && !name.contains("fort")).then_some(MPICH),
-        },
+        Slot::Unmet(index) => mpi_family_of_soname(&process.unmet[index].name),
     };
     if process.order.iter().all(|slot| family_of(*slot).is_none()) {
         return found;
