@@ -97,6 +97,6 @@ impl Scene {
 
     /// The file that a shell here would run for `command`.
     pub fn which(&self, command: &str) -> Option<PathBuf> {
-        self.fs.which(command, self.env.get("PATH").unwrap_or("/bin:/usr/bin"), &self.cwd)
+        self.loader.fs().which(command, self.env.get("PATH").unwrap_or("/bin:/usr/bin"), &self.cwd)
     }
 }

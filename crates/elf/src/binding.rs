@@ -2,10 +2,9 @@
 
 use foldhash::HashSet;
 use hpcdoctor_fs::FileId;
-use rayon::prelude::*;
 
 use crate::file::Query;
-use crate::threads::{WORTH_THREADS, start_threads};
+use crate::threads::for_each_file;
 use crate::{Elf, Process, Reference, Slot, Symbol, Version};
 
 /// A symbol that `object` refers to and nothing defines.
@@ -85,11 +84,7 @@ impl Process {
                 .is_some_and(|suppliers| suppliers.iter().all(|id| present.contains(id)))
         };
         let open: Vec<usize> = self.relocation_order().into_iter().filter(|object| !is_settled(object)).collect();
-        if open.len() < WORTH_THREADS {
-            return open.iter().flat_map(|object| self.bind(*object)).collect();
-        }
-        start_threads();
-        open.par_iter().with_max_len(1).flat_map_iter(|object| self.bind(*object)).collect()
+        for_each_file(&open, |object| self.bind(*object)).concat()
     }
 
     /// The object in which a look-up of `symbol` ends.

@@ -16,4 +16,4 @@ pub use file::{Architecture, Elf, MAGIC, Outline, Reference, Stance, Symbol, Unl
 pub use loader::{Launch, Loader, Namesake, Start, System, cache_of};
 pub use memo::Memo;
 pub use process::{IgnoredPreload, Loaded, Need, Process, Slot, Unmet, Via};
-pub use threads::start_threads;
+pub use threads::{for_each_file, start_threads};

@@ -2,11 +2,22 @@
 
 use std::sync::Once;
 
+use rayon::prelude::*;
+
 /// A login node has hundreds of cores, and hundreds of users.
 const MOST_THREADS: usize = 8;
 
 /// Fewer files than this are done sooner than threads start.
-pub(crate) const WORTH_THREADS: usize = 8;
+const WORTH_THREADS: usize = 8;
+
+/// `work` on each of `files`, side by side if there are enough of them. Waiting for a file system is most of it.
+pub fn for_each_file<'a, F: Sync, T: Send>(files: &'a [F], work: impl Fn(&'a F) -> T + Sync) -> Vec<T> {
+    if files.len() < WORTH_THREADS {
+        return files.iter().map(work).collect();
+    }
+    start_threads();
+    files.par_iter().with_max_len(1).map(&work).collect()
+}
 
 /// Bounds rayon's pool. Call it before a parallel iterator, and no sooner, since it starts the threads.
 pub fn start_threads() {

@@ -6,6 +6,7 @@ use std::{fs, io};
 
 use rustix::fs::OFlags;
 
+use crate::read_ahead::ReadAhead;
 use crate::{Entry, File, FileId, Kind, Metadata, Tree};
 
 pub(crate) struct Host;
@@ -28,9 +29,12 @@ impl Tree for Host {
         // Without NONBLOCK, opening a FIFO waits for a writer.
         let flags = (OFlags::NONBLOCK | OFlags::NOCTTY).bits() as i32;
         let file = fs::File::options().read(true).custom_flags(flags).open(path)?;
-        let metadata = Metadata::from(file.metadata()?);
+        let status = file.metadata()?;
+        // Files in /proc and /sys have no blocks, and are made anew for each read.
+        let (is_stored, metadata) = (status.blocks() > 0, Metadata::from(status));
         match metadata.kind {
-            Kind::File => Ok(File::new(file, metadata)),
+            Kind::File if !is_stored => Ok(File::new(file, metadata)),
+            Kind::File => Ok(File::new(ReadAhead::new(file, metadata.len), metadata)),
             Kind::Folder => Err(rustix::io::Errno::ISDIR.into()),
             _ => Err(io::Error::new(io::ErrorKind::InvalidInput, "not a regular file")),
         }

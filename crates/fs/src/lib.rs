@@ -7,6 +7,7 @@ mod file;
 mod host;
 mod namespace;
 mod queries;
+mod read_ahead;
 mod tree;
 
 pub use file::{File, ReadAt};

@@ -25,6 +25,8 @@ struct Namespace {
     mounts: Vec<Mount>,
     /// The namespace is the host's own, so the kernel can follow symlinks for us.
     is_host: bool,
+    /// What [`Fs::metadata`] has answered, if it is to remember that. `None` is a path that does not exist.
+    answers: Option<RwLock<HashMap<PathBuf, Option<Metadata>>>>,
 }
 
 #[derive(Clone)]
@@ -72,7 +74,14 @@ impl Fs {
 
     fn from_mounts(mounts: Vec<Mount>) -> Self {
         let is_host = matches!(&mounts[..], [only] if only.tree.is_host() && only.from == only.at);
-        Self(Arc::new(Namespace { mounts, is_host }))
+        Self(Arc::new(Namespace { mounts, is_host, answers: None }))
+    }
+
+    /// The same files, of which no path is asked twice whether it exists. For a look during which nothing changes.
+    #[must_use]
+    pub fn remembering(&self) -> Self {
+        let Namespace { mounts, is_host, .. } = &*self.0;
+        Self(Arc::new(Namespace { mounts: mounts.clone(), is_host: *is_host, answers: Some(RwLock::default()) }))
     }
 
     /// The folder `root` of this namespace seen as `/`.
@@ -115,6 +124,19 @@ impl Fs {
     }
 
     pub fn metadata(&self, path: &Path) -> io::Result<Metadata> {
+        let Some(answers) = &self.0.answers else { return self.ask_metadata(path) };
+        let known = answers.read().expect("no holder panics").get(path).copied();
+        let answer = match known.map_or_else(|| self.ask_metadata(path).map(Some), Ok) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            other => other?,
+        };
+        if known.is_none() {
+            answers.write().expect("no holder panics").insert(path.into(), answer);
+        }
+        answer.ok_or_else(|| Errno::NOENT.into())
+    }
+
+    fn ask_metadata(&self, path: &Path) -> io::Result<Metadata> {
         if self.0.is_host {
             return std::fs::metadata(path).map(Metadata::from);
         }

@@ -54,3 +54,31 @@ fn files_that_do_not_know_their_length_are_read_whole() {
         assert_eq!(Fs::host().read_text(Path::new(path)).unwrap(), fs::read_to_string(path).unwrap());
     }
 }
+
+#[test]
+fn pieces_of_a_file_are_right_in_any_order_and_after_it_grows() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("file");
+    let content = Vec::from_iter((0..100_000u32).map(|number| (number % 251) as u8));
+    for len in [0, 100, 5000, 32_768, 70_000] {
+        fs::write(&path, &content[..len]).unwrap();
+        let file = Fs::host().open(&path).unwrap();
+        for (offset, most) in [(6000, 8), (0, 64), (4090, 20), (10, 5000), (len.saturating_sub(3), 9), (len, 1)] {
+            let mut piece = vec![0; most];
+            let count = file.fill(&mut piece, offset as u64).unwrap();
+            assert_eq!(piece[..count], content[offset.min(len)..(offset + most).min(len)], "{len} {offset}");
+        }
+        fs::write(&path, &content).unwrap();
+        assert_eq!(file.fill(&mut [0; 9], len as u64).unwrap(), 9);
+    }
+}
+
+#[test]
+fn only_a_remembering_view_misses_a_new_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, views) = (folder.path().join("new"), [Fs::host(), Fs::host().remembering()]);
+    assert!(views.iter().all(|view| !view.exists(&path)));
+    fs::write(&path, "").unwrap();
+    assert!(views[1].refreshed().exists(&path));
+    assert_eq!(views.map(|view| view.exists(&path)), [true, false]);
+}

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use hpcdoctor_elf::{Elf, Loaded, Memo, Process, Slot};
+use hpcdoctor_elf::{Elf, Loaded, Memo, Process, Slot, for_each_file};
 use hpcdoctor_fs::Metadata;
 use hpcdoctor_inspect::{Compiler, Depth, Format, Inspection, Provenance, inspect};
 use hpcdoctor_model::{Evidence, Fact};
@@ -47,11 +47,12 @@ impl<'a> Program<'a> {
         let depth = if has_stack_library || !is_packaged(subject) { Depth::Full } else { Depth::Quick };
         let mut inspected = Vec::new();
         if let Some(own) = inspection(scene, &subject.path, &subject.elf, depth) {
-            let libraries =
-                process.libraries().filter(|it| !is_packaged(it) || (has_stack_library && touches_stack(it)));
+            let may_matter = |it: &&Loaded| !is_packaged(it) || (has_stack_library && touches_stack(it));
+            let libraries = Vec::from_iter(process.libraries().filter(may_matter));
+            let found =
+                for_each_file(&libraries, |it| Some((*it, inspection(scene, &it.path, &it.elf, Depth::Quick)?)));
             inspected.push((subject, own));
-            inspected
-                .extend(libraries.filter_map(|it| Some((it, inspection(scene, &it.path, &it.elf, Depth::Quick)?))));
+            inspected.extend(found.into_iter().flatten());
         }
         Self { scene, process, inspected, has_stack_library }
     }

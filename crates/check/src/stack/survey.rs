@@ -49,7 +49,7 @@ impl<'a> Survey<'a> {
 
     /// The files that the program will meet, if we have them.
     pub fn files(&self) -> Option<&'a Fs> {
-        self.scene.elsewhere.is_none().then_some(&self.scene.fs)
+        self.scene.elsewhere.is_none().then_some(self.scene.loader.fs())
     }
 
     /// By the GPUs, or where they are unknown by the modules.

@@ -7,13 +7,12 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use hpcdoctor_fs::Kind;
 use hpcdoctor_model::Env;
-use rayon::prelude::*;
 
 use super::folder::{Folder, Folders};
 use super::glibc::usual_interpreter;
 use super::{Launch, Loader, Namesake, Start};
 use crate::limits::{MOST_LIBRARIES, MOST_LIST_ENTRIES};
-use crate::threads::{WORTH_THREADS, start_threads};
+use crate::threads::for_each_file;
 use crate::{Elf, IgnoredPreload, Loaded, Need, Process, Slot, Unloadable, Unmet, Via};
 
 pub(super) struct Mapping<'a> {
@@ -125,7 +124,7 @@ impl<'a> Mapping<'a> {
         }
     }
 
-    /// Reads the next level of libraries side by side. Waiting for a file system is most of the work.
+    /// Reads the next level of libraries side by side.
     fn fetch_ahead(&self, position: usize) {
         let (mut wanted, mut seen) = (Vec::new(), HashSet::default());
         for slot in &self.process.order[position..] {
@@ -136,13 +135,7 @@ impl<'a> Mapping<'a> {
                 }
             }
         }
-        if wanted.len() >= WORTH_THREADS {
-            start_threads();
-            wanted
-                .par_iter()
-                .with_max_len(1)
-                .for_each(|(index, name)| _ = self.loader.search(&self.process, *index, name));
-        }
+        for_each_file(&wanted, |(index, name)| _ = self.loader.search(&self.process, *index, name));
     }
 
     pub fn need(&mut self, requester: usize, name: &str) {

@@ -57,13 +57,18 @@ pub enum Start {
 impl Loader {
     pub fn new(fs: Fs) -> Self {
         Self {
-            fs,
+            fs: fs.remembering(),
             by_path: Memo::default(),
             by_identity: Arc::default(),
             listings: Memo::default(),
             interpreters: Memo::default(),
             preload_file: OnceLock::new(),
         }
+    }
+
+    /// Its files, as it remembers them.
+    pub fn fs(&self) -> &Fs {
+        &self.fs
     }
 
     /// A loader for another namespace, which does not read again the files that the two have in common.
