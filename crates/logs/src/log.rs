@@ -171,6 +171,13 @@ impl Log {
         self.walk_rank(from, from.rank, direction)
     }
 
+    /// The same for what one process writes in one go, which other ranks' lines do not spread far.
+    pub(crate) fn walk_near(&self, from: &Line, direction: Direction) -> impl Iterator<Item = Line> + use<'_> {
+        const NEAR: u64 = 1500;
+        let start = from.number;
+        self.walk(from, direction).take_while(move |line| line.rank.is_none() || line.number.abs_diff(start) <= NEAR)
+    }
+
     pub(crate) fn walk_all_ranks(&self, from: &Line, direction: Direction) -> impl Iterator<Item = Line> + use<'_> {
         self.walk_rank(from, None, direction)
     }

@@ -158,3 +158,20 @@ fn a_probe_that_stops_make_is_a_failure() {
     let log = "conftest.c:1:2: error: frob is amiss\nmake: *** [Makefile:3: check] Error 1\n";
     assert_eq!(explain_text(log).rules("error"), ["compiler/source-error"]);
 }
+
+#[test]
+fn a_scripts_grumbles_do_not_explain_a_later_failure() {
+    for grumble in ["job.sh: line 2: nvidia-smi: command not found", "fatal: not a git repository: .git"] {
+        let log = format!("{grumble}\nstep 1\nmesh read\nsolver ready\nSegmentation fault (core dumped)\n");
+        assert_eq!(first(&explain_text(log))["rule"], "application/segfault");
+    }
+}
+
+#[test]
+fn what_a_run_outlived_by_far_is_not_its_cause() {
+    let steps = String::from_iter((0..600).map(|step| format!("step {step}\n")));
+    for early in ["job.sh: line 2: frob: command not found", "cat: /sys/a/b: Permission denied"] {
+        let log = format!("{early}\n{steps}Segmentation fault (core dumped)\n");
+        assert_eq!(first(&explain_text(log))["rule"], "application/segfault");
+    }
+}

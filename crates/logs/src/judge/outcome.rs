@@ -115,7 +115,7 @@ fn of_build_step(candidate: &Candidate) -> Standing {
     if is_fatal(line) || line.message().starts_with("configure:") {
         return Standing::Live;
     }
-    let after = Vec::from_iter(log.walk(line, Direction::On).take(6));
+    let after = Vec::from_iter(log.walk_near(line, Direction::On).take(6));
     let make = std::iter::once(line).chain(&after).find(|line| line.message().contains("] Error "));
     if make.is_some_and(|make| make.message().ends_with("(ignored)")) {
         return Standing::Recovered;
@@ -124,7 +124,7 @@ fn of_build_step(candidate: &Candidate) -> Standing {
         return Standing::Probe;
     }
     let may_be_probe = candidate.is_of_build() || candidate.layer() == Layer::Loader || candidate.role().is_none();
-    let before = Vec::from_iter(log.walk(line, Direction::Back).take(if may_be_probe { 12 } else { 3 }));
+    let before = Vec::from_iter(log.walk_near(line, Direction::Back).take(if may_be_probe { 12 } else { 3 }));
     let is_in_check = std::iter::once(line).chain(before.iter().take(3)).any(|line| is_open_check(line.message()));
     let mut around = before.iter().take(4).chain([line]).chain(after.iter().take(2));
     let in_config_log = || before.iter().chain(&after).any(|line| is_of_config_log(line.message()));
@@ -163,7 +163,7 @@ fn does_without(log: &Log, error: &Line) -> bool {
             .iter()
             .any(|part| line.message().contains(part))
     };
-    let next = || log.walk(error, Direction::On).take(LONGEST_DIAGNOSTIC).find(|line| !is_of_compiler(line));
+    let next = || log.walk_near(error, Direction::On).take(LONGEST_DIAGNOSTIC).find(|line| !is_of_compiler(line));
     is_source_error(error)
         && next().is_some_and(|next| {
             let text = next.message().to_ascii_lowercase();

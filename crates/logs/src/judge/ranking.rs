@@ -108,15 +108,17 @@ impl Ranking {
             _ => line,
         };
         let is_doubtful = match candidate.nature {
-            Nature::Known(_) => *tier == Tier::Cause && candidate.rule.confidence == Confidence::Possible,
+            Nature::Known(_) if *tier == Tier::Cause => candidate.rule.confidence == Confidence::Possible,
             // The run went on for long after it, and failed of something else.
+            Nature::Known(signature) => signature.survivable && self.is_long_before(candidate),
             Nature::Guessed(kind) => kind >= Kind::Strong && *tier <= Tier::Complaint && self.is_long_before(candidate),
         };
         (*tier, is_doubtful, log, distance)
     }
 
     fn is_long_before(&self, candidate: &Candidate) -> bool {
-        const LONG: u64 = 2000;
+        /// More than the longest backtrace or error stack.
+        const LONG: u64 = 500;
         self.first_failure.is_some_and(|(log, line)| {
             log == candidate.log_index && line > candidate.line.number + LONG * candidate.tally.count.max(1)
         })
@@ -151,6 +153,12 @@ impl Ranking {
             }
         }
         match (cause.tier, effect.tier) {
+            // The job did its work without the missing command.
+            (Tier::Failure, Tier::Survivable)
+                if other.values.first("command").is_some() && self.is_long_before(other) =>
+            {
+                true
+            }
             // A message that runs survive does not explain a failure of another kind.
             (Tier::Failure, Tier::Survivable) => {
                 let is_of_program = one.is_of_build() || one.layer() == Layer::Application;

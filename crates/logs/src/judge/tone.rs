@@ -77,7 +77,7 @@ pub(super) fn of(candidate: &Candidate) -> Tone {
 /// Whether it is the output of a test that GoogleTest or CTest goes on to pass.
 pub(super) fn is_in_passed_test(candidate: &Candidate) -> bool {
     const LONGEST_TEST: usize = 30;
-    let mut later = candidate.log.walk(&candidate.line, Direction::On).take(LONGEST_TEST);
+    let mut later = candidate.log.walk_near(&candidate.line, Direction::On).take(LONGEST_TEST);
     let is_verdict = |text: &str| {
         ["[ RUN  ", "[       OK ]", "[  FAILED", "Test #", "Test  #"].iter().any(|sign| text.contains(sign))
     };

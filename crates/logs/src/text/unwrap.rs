@@ -47,19 +47,26 @@ pub(crate) fn rejoin(block: &[u8]) -> Option<Vec<u8>> {
     let mut markers = Vec::from_iter(starts.iter().flat_map(|start| memmem::find_iter(block, start.as_bytes())));
     markers.retain(|at| MARKERS.iter().chain(&[SPACK_ERROR]).any(|marker| block[*at..].starts_with(marker.as_bytes())));
     markers.sort_unstable();
-    let (mut rejoined, mut done) = (Vec::new(), 0);
-    for marker in &markers {
-        if let Some(before) = block.get(done..*marker) {
-            let start = memchr::memrchr(b'\n', before).map_or(done, |end| done + end + 1);
-            rejoined.extend_from_slice(&block[done..start]);
-            done = start + rejoin_message(&block[start..], &mut rejoined);
+    let (mut rejoined, mut copied, mut done) = (Vec::new(), 0, 0);
+    for marker in markers {
+        let Some(before) = block.get(done..marker) else { continue };
+        let start = memchr::memrchr(b'\n', before).map_or(done, |end| done + end + 1);
+        let (length, message) = rejoin_message(&block[start..]);
+        done = start + length;
+        if message != block[start..done] {
+            rejoined.extend_from_slice(&block[copied..start]);
+            rejoined.extend(message);
+            copied = done;
         }
     }
-    (!markers.is_empty()).then(|| [&rejoined, &block[done..]].concat()).filter(|rejoined| rejoined != block)
+    (copied > 0).then(|| {
+        rejoined.extend_from_slice(&block[copied..]);
+        rejoined
+    })
 }
 
-/// Adds the message that `text` starts with to `out`, and says how many bytes it had.
-fn rejoin_message(text: &[u8], out: &mut Vec<u8>) -> usize {
+/// How many bytes the message that `text` starts with has, and the message rejoined.
+fn rejoin_message(text: &[u8]) -> (usize, Vec<u8>) {
     let mut lines: Vec<std::borrow::Cow<[u8]>> = Vec::new();
     let mut open: HashMap<Option<u32>, Open> = HashMap::default();
     let mut length = 0;
@@ -112,12 +119,15 @@ fn rejoin_message(text: &[u8], out: &mut Vec<u8>) -> usize {
                 }
                 _ => _ = open.remove(&parts.rank),
             }
+        } else {
+            // A message is written at once, so only its copies on other ranks come between its pieces.
+            open.clear();
         }
         lines.push(if is_piece { &[][..] } else { raw }.into());
     }
-    out.extend(lines.join(&b'\n'));
-    out.extend(text[..length].last().filter(|byte| **byte == b'\n'));
-    length
+    let mut message = lines.join(&b'\n');
+    message.extend(text[..length].last().filter(|byte| **byte == b'\n'));
+    (length, message)
 }
 
 fn starts(prefixes: &[u8], message: &[u8], indent: usize) -> Option<Wrapper> {
@@ -159,6 +169,7 @@ mod tests {
         );
         let lmod = "Lmod has detected the following error: The following module(s) are";
         assert_eq!(rejoined(&format!("{lmod}\nunknown: \"x\"\n+ ls\n")), format!("{lmod} unknown: \"x\"\n\n+ ls\n"));
+        assert_eq!(rejoin(format!("1: {lmod}\n2: step 1\n1: step 1\n").as_bytes()), None);
         let cmake =
             "CMake Error at a:1 (b):\n  Could not find a package configuration file provided by \"Kokkos\" with any";
         assert_eq!(rejoined(&format!("{cmake}\n  of these:\n\n    x\n")), format!("{cmake} of these:\n\n\n    x\n"));

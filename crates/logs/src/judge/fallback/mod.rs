@@ -46,7 +46,7 @@ const QUOTATION_STARTS: [&str; 22] = [
 const QUOTATION_PARTS: [&str; 9] =
     [": warning", ": Warning", ": note:", ": remark", " -Werror", " -Wno-error", " -o ", "] Building ", "] Linking "];
 /// In lower case, what messages say when they do not matter.
-const EXCUSES: [&str; 34] = [
+const EXCUSES: [&str; 35] = [
     "conda entry point",
     "end of error message",
     "retry loop",
@@ -72,6 +72,7 @@ const EXCUSES: [&str; 34] = [
     ", restarting",
     "(expected)",
     "falling back",
+    "using default",
     "non-fatal",
     "nonfatal",
     "not fatal",
@@ -153,7 +154,7 @@ fn is_quotation(text: &str) -> bool {
         || text.trim_start_matches(|c: char| c.is_ascii_digit()).starts_with(" |")
 }
 
-/// Whether it is logged as a warning or less.
+/// Whether it is logged as a warning or less, or deserves to be.
 pub(super) fn is_mild(text: &str) -> bool {
     let lower = text.to_ascii_lowercase();
     let first_word = lower.trim_start_matches(|c: char| !c.is_ascii_alphabetic());
@@ -165,6 +166,8 @@ pub(super) fn is_mild(text: &str) -> bool {
         || text.starts_with("[W")
         || matches!(tone::coded_level(text), Some('I' | 'W'))
         || text.contains("NCCL INFO")
+        // Builds ask Git for their version, and do without.
+        || ["not a git repository", "No names found"].iter().any(|words| text.contains(words))
 }
 
 fn is_excused(text: &str, kind: Kind) -> bool {
