@@ -55,6 +55,17 @@ impl Context {
         }
     }
 
+    /// For a script that is no file.
+    pub fn of_text(scene: &Scene, name: &Path, text: &str) -> anyhow::Result<Self> {
+        let path = scene.absolute(name);
+        anyhow::ensure!(
+            text.len() as u64 <= MOST_SCRIPT_BYTES,
+            "larger than the limit of {} MiB",
+            MOST_SCRIPT_BYTES >> 20
+        );
+        Ok(Self::new(scene, &path).with_text(&path, text))
+    }
+
     /// The same, with `text` as the content of `path`.
     pub fn with_text(&self, path: &Path, text: &str) -> Self {
         let mut changed = self.clone();

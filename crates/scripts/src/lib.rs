@@ -86,9 +86,8 @@ pub fn check_script(scene: &Scene, path: &Path) -> Result<Report> {
 }
 
 /// Checks a script that is held as text, such as the scheduler's copy. Findings cite it as `name`.
-pub fn check_text(scene: &Scene, name: &Path, text: &str) -> Result<Report> {
-    let path = scene.absolute(name);
-    with_stack(|| check(Context::new(scene, &path).with_text(&path, text)))
+fn check_text(scene: &Scene, name: &Path, text: &str) -> Result<Report> {
+    with_stack(|| check(Context::of_text(scene, name, text)?))
 }
 
 /// Checks a command that is about to run on this machine, such as `srun -n 4 ./app`. Its fixes are commands.
@@ -129,8 +128,7 @@ pub fn launches_of_script(scene: &Scene, path: &Path) -> Result<Vec<Launch>> {
 }
 
 pub fn launches_of_text(scene: &Scene, name: &Path, text: &str) -> Result<Vec<Launch>> {
-    let path = scene.absolute(name);
-    with_stack(|| launches_in(&Context::new(scene, &path).with_text(&path, text)))
+    with_stack(|| launches_in(&Context::of_text(scene, name, text)?))
 }
 
 fn launches_in(context: &Context) -> Result<Vec<Launch>> {

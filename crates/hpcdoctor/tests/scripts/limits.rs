@@ -64,6 +64,9 @@ fn endless_and_deep_scripts_end_quickly() {
     }
     lab.write("job.sh", "#\n".repeat(1 << 20));
     assert!(lab.run("hpcdoctor check job.sh").stderr.contains("limit of 1 MiB"));
+    let scene = crate::scene(hpcdoctor_model::Env::default(), lab.root().into());
+    let refusal = hpcdoctor_scripts::launches_of_text(&scene, "copy".as_ref(), &lab.read("job.sh")).err().unwrap();
+    assert!(refusal.to_string().contains("limit of 1 MiB"));
 }
 
 #[test]

@@ -108,6 +108,7 @@ fn a_fix_for_a_launch_line_outlasts_what_flux_adds() {
     fails_until_fixed(&site, script, "loader/shadowed-library");
     fails_until_fixed(&site, "flux run ./app 1\nflux run ./app 2\n", "loader/shadowed-library");
     assert_eq!(alarms(&check(&site, "flux run -o pmi=cray-pals,simple -n4 ./app\n")), [""; 0]);
+    assert_eq!(alarms(&check(&site, "flux run -o pmi=pmi2 -n4 ./app\n")), ["error loader/shadowed-library"]);
 }
 
 #[test]

@@ -14,6 +14,8 @@ const JOBS: &[(&str, &str, &str)] = &[
     ("launcher/directive-mistyped", "#SBATCH --ntasks = 1\nsrun ./app\n", "Invalid numeric value"),
     ("launcher/directive-mistyped", "#SBATCH –n 1\nsrun ./app\n", "Invalid directive"),
     ("launcher/directive-mistyped", "#SBATCH -n=1\nsrun ./app\n", "Invalid numeric value"),
+    ("launcher/directive-mistyped", "#SBATCH -n 1 --time=0.5h\nsrun ./app\n", "Invalid --time"),
+    ("launcher/directive-mistyped", "#SBATCH -n 1 --mem=0.5MiB\nsrun ./app\n", "Invalid --mem"),
     ("launcher/script-crlf", "#SBATCH -n 1\r\nsrun ./app\r\n", "DOS line breaks"),
     ("io/missing-output-folder", "#SBATCH -n 1\n#SBATCH -e logs/%j.err\nsrun ./app\n", "FAILED"),
     (

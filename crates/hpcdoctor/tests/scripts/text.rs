@@ -239,6 +239,15 @@ fn the_submitters_variables_win_over_directives() {
 }
 
 #[test]
+fn a_submission_has_its_script_and_its_first_components_options() {
+    let mut submission =
+        hpcdoctor_scripts::Submission::new(&["-e", "b", "--wait", "job.sh", "-o", "c"].map(String::from));
+    submission.add_directives("#!/bin/sh\n#SBATCH -o 'a 1'#out\n#SBATCH -e a\n#SBATCH hetjob\n#SBATCH -o d\n");
+    assert_eq!(submission.script.as_deref(), Some("job.sh"));
+    assert_eq!(["output", "error"].map(|name| submission.setting(name)), [Some("a 1"), Some("b")]);
+}
+
+#[test]
 fn a_diff_applies_to_a_file_as_it_was_saved() {
     let lab = cluster();
     lab.write("my job.sh", "#!/bin/bash\n#SBATCH -N 1\ntr -d '\r' </dev/null\n:\nsrun ./apq");

@@ -64,9 +64,9 @@ pub fn read(
     // A script may carry directives for several schedulers.
     let named = |scheduler: &Scheduler| all.iter().any(|(named, ..)| named == scheduler);
     let Some(&(first, ..)) = all.first() else { return Job::default() };
-    let candidates = [first, Scheduler::Slurm, Scheduler::Flux, Scheduler::Pbs].into_iter().filter(named);
+    let mut candidates = [first, Scheduler::Slurm, Scheduler::Flux, Scheduler::Pbs].into_iter().filter(named);
     let is_mixed = candidates.clone().any(|scheduler| scheduler != first);
-    let scheduler = candidates.into_iter().find(|scheduler| is_mixed && is_installed(*scheduler)).unwrap_or(first);
+    let scheduler = candidates.find(|scheduler| is_mixed && is_installed(*scheduler)).unwrap_or(first);
     let job = Job { scheduler: Some(scheduler), ..Job::default() };
     if all.len() + all.iter().map(|(_, options, _)| options.matches(" -").count()).sum::<usize>() > MOST_DIRECTIVES {
         trace.report.leave_unchecked("the directives", format!("there are more than {MOST_DIRECTIVES}"));

@@ -96,13 +96,15 @@ pub fn slip_in_option(setting: &Setting) -> Option<Slip> {
     } else if !first.starts_with("--") && is_long_name(&first[1..]) {
         Slip::new(first, format!("{first} needs two dashes")).meaning(format!("-{first}"))
     } else if !first.starts_with("--") && first.get(2..3) == Some("=") {
-        Slip::new(first, format!("the = in {first} becomes part of the value")).meaning(first.replacen('=', " ", 1))
+        Slip::new(first, format!("The = in {first} becomes part of the value")).meaning(first.replacen('=', " ", 1))
     } else if value.contains('$') && !is_among(name, "wrap comment") {
         Slip::new(value, format!("Slurm does not expand the variable in {value}"))
     } else if is_among(name, "time time-min") && has_wrong_form(is_time) {
-        Slip::new(value, format!("{value} is no time for Slurm, which takes MINUTES or [DAYS-]HH:MM:SS")).refused()
+        let reason = format!("{value} is no time for Slurm, which takes MINUTES or [DAYS-]HH:MM:SS");
+        Slip { meant: as_time(value), ..Slip::new(value, reason).refused() }
     } else if is_among(name, "mem mem-per-cpu mem-per-gpu tmp") && has_wrong_form(is_size) {
-        Slip::new(value, format!("{value} is no size for Slurm, which takes a whole number and K, M, G or T")).refused()
+        let reason = format!("{value} is no size for Slurm, which takes a whole number and K, M, G or T");
+        Slip { meant: as_size(value), ..Slip::new(value, reason).refused() }
     } else {
         return None;
     })
@@ -117,9 +119,11 @@ pub fn slip_in_operand(word: &str, before: Option<&Setting>) -> Slip {
         Some(option) => {
             let (typed, name) = (format!("{} {word}", option.spelled), option.spelled.trim_end_matches([' ', '=']));
             let joint = if name.starts_with("--") { '=' } else { ' ' };
-            Slip { typed, ..slip("no = stands between spaces") }.meaning(format!("{name}{joint}{word}"))
+            Slip { typed, ..slip("an option takes no spaces around its =") }.meaning(format!("{name}{joint}{word}"))
         }
-        None if bare != word => slip("its dash is a typographic one").meaning(format!("{dashes}{bare}")),
+        None if bare != word && !word.starts_with('-') => {
+            slip("its dash is a typographic one").meaning(format!("{dashes}{bare}"))
+        }
         None if is_long_name(word) && word.contains('=') => slip("it has no dashes").meaning(format!("--{word}")),
         None => {
             let near = nearest(word, ["hetjob"]).map(String::from);
@@ -142,4 +146,21 @@ fn is_time(text: &str) -> bool {
 fn is_size(text: &str) -> bool {
     let unit = text.trim_start_matches(|c: char| c.is_ascii_digit()).to_lowercase();
     unit.is_empty() || is_among(&unit, "k m g t kb mb gb tb")
+}
+
+/// The number in `1.5G` or `30min`, times the factor of its unit, rounded up.
+fn in_units(text: &str, units: &[(&str, u32)]) -> Option<u64> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic)?);
+    let (_, factor) = units.iter().find(|(names, _)| is_among(&unit.to_lowercase(), names))?;
+    Some((number.parse::<f64>().ok()? * f64::from(*factor)).ceil() as u64)
+}
+
+fn as_time(text: &str) -> Option<String> {
+    let minutes = in_units(text, &[("m min mins", 1), ("h hr hrs hour hours", 60), ("d day days", 24 * 60)])?;
+    Some(format!("{}:{:02}:00", minutes / 60, minutes % 60))
+}
+
+fn as_size(text: &str) -> Option<String> {
+    let mib = in_units(text, &[("m mb mi mib", 1), ("g gb gi gib", 1 << 10), ("t tb ti tib", 1 << 20)])?;
+    Some(if mib.is_multiple_of(1024) { format!("{}G", mib >> 10) } else { format!("{mib}M") })
 }

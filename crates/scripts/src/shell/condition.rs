@@ -34,7 +34,7 @@ pub(super) fn equal(a: &str, b: &str) -> Option<bool> {
 impl Shell<'_> {
     pub(super) fn test(&mut self, words: &[String]) -> Option<bool> {
         let nesting = words.iter().filter(|word| *word == "(").count();
-        self.spend(1 << nesting.min(8) >> 2);
+        self.spend((1 << nesting.min(8)) / 4);
         if words.len() > MOST_TEST_WORDS || nesting > 8 {
             return None;
         }

@@ -83,7 +83,7 @@ impl Shell<'_> {
                     is_pattern.then(|| self.glob(&field.pattern)).flatten().unwrap_or_else(|| vec![field.text]),
                 );
             }
-            if !self.spend(usize::from(has_braces && result.len() % 16 == 0)) || result.len() > MOST_FIELDS {
+            if !self.spend(usize::from(has_braces && result.len().is_multiple_of(16))) || result.len() > MOST_FIELDS {
                 return vec![self.unknown("a word gives too many fields")];
             }
         }
