@@ -154,7 +154,7 @@ impl Product {
                     let may_be_numbered = file.ends_with(".so") && self.versioned(path).is_some();
                     fs.exists(path) || (may_be_numbered && path.parent().is_some_and(has_numbered))
                 }
-                None => !self.variables.is_empty() && self.name != CRAY_MPICH.name && self.versioned(path).is_some(),
+                None => self.is_in_usual_place(path),
             };
             let folders = env.list(list).filter(|folder| folder.starts_with('/'));
             Some(self.install_at(fs, &folders.map(|folder| Path::new(folder).join(file)).find(is_there)?, route))
@@ -182,6 +182,13 @@ impl Product {
             }
         };
         Install { product: self.name, version, root: Some(root.into()), route }
+    }
+
+    /// Whether a file would be in a place such as `/opt/rocm-6.2.4/bin`. Elsewhere such a folder may hold what was
+    /// built with that release, as `aws-ofi-rccl/rocm-6.2.4/lib` does.
+    fn is_in_usual_place(&self, file: &Path) -> bool {
+        let top = self.versioned(file).map(|(top, _)| top).filter(|top| file.ancestors().nth(2) == Some(*top));
+        top.is_some_and(|top| self.system.iter().any(|usual| Path::new(usual).parent() == top.parent()))
     }
 
     fn versioned<'a>(&self, path: &'a Path) -> Option<(&'a Path, String)> {

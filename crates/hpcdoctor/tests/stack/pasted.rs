@@ -158,3 +158,10 @@ fn the_manual_is_true() {
     );
     hpcdoctor_lab::follow_manual("stack.md", |script| lab.run(script));
 }
+
+#[test]
+fn a_folder_of_things_built_with_a_rocm_is_no_second_rocm() {
+    let with = |folder| judge(&format!("LOADEDMODULES=rocm/6.2.4\nLD_LIBRARY_PATH={folder}:/opt/rocm-6.2.4/lib"), "");
+    assert_quiet(&with("/sw/aws-ofi-rccl/rocm-6.0.0/lib"));
+    assert_eq!(fired(&with("/opt/rocm-6.0.0/lib")), ["gpu/mixed-rocm"]);
+}

@@ -1,5 +1,7 @@
 //! Environments as users paste them into tickets: `env`, `export -p`, `module list`, or their `module load` lines.
 
+mod modules;
+
 use anyhow::{Result, bail, ensure};
 use hpcdoctor_model::{Env, Fact};
 
@@ -18,6 +20,7 @@ struct Assignment {
 
 /// Reads `env` or `module list` output, or both, with whatever prose and prompts surround them.
 pub fn pasted_environment(text: &str) -> Result<Env> {
+    let text = text.replace("\\\n", " ");
     let lines = text.split(['\n', '\r']).map(|line| line.trim_start_matches(['>', ' ', '\t']).trim_end());
     let lines: Vec<&str> = lines.filter(|line| !line.is_empty()).collect();
     let assignments = assignments(&lines);
@@ -27,19 +30,15 @@ pub fn pasted_environment(text: &str) -> Result<Env> {
     );
     let has = |wanted: &str| assignments.iter().any(|it| it.name == wanted && !it.value.contains('$'));
     let is_whole = has("PATH") && SHELL_VARIABLES.into_iter().any(has);
-    let is_avail = lines.iter().any(|line| line.starts_with("--") && line.ends_with("--") && line.contains(" /"));
-    let modules = listed_modules(&lines).or_else(|| match is_avail {
-        true => marked_modules(&lines),
-        false => requested_modules(&lines).or_else(|| bare_modules(&lines)),
-    });
+    let modules = modules::loaded(&lines);
     let mut env = match () {
         () if is_whole => Env::default(),
         () if !assignments.is_empty() => Env::unknown("only some variables were given; pass the whole output of `env`"),
         () if modules.is_some() => Env::unknown("a module list does not show variables; pass the output of `env`"),
-        () if is_avail => {
+        () if modules::is_avail(&lines) => {
             bail!("this looks like `module avail`, with no module marked as loaded; pass `module list` or `env`")
         }
-        () => bail!("found no variables and no modules; pass the output of `env` or of `module list 2>&1`"),
+        () => bail!("found no variables, and no modules named in full; pass the output of `env` or of `module list 2>&1`"),
     };
     if let Some(modules) = modules {
         env.set("LOADEDMODULES", modules.join(":"));
@@ -96,91 +95,6 @@ fn is_variable_name(name: &str) -> bool {
         && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_')
 }
 
-/// The last list that has a heading, or else the numbered entries of one that lost it.
-fn listed_modules<'a>(lines: &[&'a str]) -> Option<Vec<&'a str>> {
-    let says = |line: &str, words: &str| line.to_lowercase().contains(words);
-    let is_empty_list = |line: &str| says(line, "no modules loaded") || says(line, "no modulefiles currently");
-    let heading = lines.iter().rposition(|line| says(line, "currently loaded mod") || is_empty_list(line));
-    let rest = &lines[heading.unwrap_or(0)..];
-    if heading.is_some() && is_empty_list(rest[0]) {
-        return Some(Vec::new());
-    }
-    let (mut entries, mut words) = (Vec::new(), rest.iter().flat_map(|line| line.split_whitespace()).peekable());
-    while let Some(word) = words.next() {
-        // Lmod numbers its other lists too: inactive modules, and those that it reloaded.
-        if ["inactive", "where:", "key:", "reloaded:", "change:"].iter().any(|end| end.eq_ignore_ascii_case(word)) {
-            break;
-        }
-        if let Some(number) = word.strip_suffix(')').and_then(|digits| digits.parse::<u32>().ok()) {
-            if entries.iter().take(1).any(|(first, _)| *first == number) {
-                break;
-            }
-            entries.extend(words.peek().and_then(|word| module_name(word)).map(|name| (number, name)));
-        }
-    }
-    entries.sort_by_key(|(number, _)| *number);
-    let numbered: Vec<&str> = entries.into_iter().map(|(_, name)| name).collect();
-    match heading {
-        Some(_) if numbered.is_empty() => bare_modules(&rest[1..]),
-        Some(_) => Some(numbered),
-        None => Some(numbered).filter(|names| names.iter().any(|name| name.contains('/'))),
-    }
-}
-
-/// Those that `module avail` marks as loaded, as with `(L,D)` or `<aL>`.
-fn marked_modules<'a>(lines: &[&'a str]) -> Option<Vec<&'a str>> {
-    let is_mark = |word: &str| {
-        word.starts_with(['(', '<']) && word.split(['(', '<', ',', ':', '>', ')']).any(|it| matches!(it, "L" | "aL"))
-    };
-    let words: Vec<&str> = lines.iter().flat_map(|line| line.split_whitespace()).collect();
-    let marked = words.windows(2).filter(|pair| is_mark(pair[1])).filter_map(|pair| module_name(pair[0]));
-    Some(Vec::from_iter(marked)).filter(|names| !names.is_empty())
-}
-
-/// The output of `module -t list`: one name to a line.
-fn bare_modules<'a>(lines: &[&'a str]) -> Option<Vec<&'a str>> {
-    let is_terse_avail = |line: &&str| line.starts_with('/') && line.ends_with(':') && !line.contains(' ');
-    let names: Vec<&str> =
-        lines.iter().filter(|line| !line.contains(' ')).filter_map(|line| module_name(line)).collect();
-    let is_telling = |name: &&str| name.contains('/') || name.starts_with("craype") || name.starts_with("PrgEnv");
-    (names.iter().any(is_telling) && !lines.iter().any(is_terse_avail)).then_some(names)
-}
-
-/// What a series of `module` commands asks for. Modules that those load in turn stay unknown.
-fn requested_modules<'a>(lines: &[&'a str]) -> Option<Vec<&'a str>> {
-    let short = |name: &'a str| name.split('/').next().unwrap_or(name);
-    let mut loaded: Vec<&str> = Vec::new();
-    for line in lines {
-        let mut words = line.trim_start_matches("$ ").split('#').next().unwrap_or_default().split_whitespace();
-        let (Some("module" | "ml"), Some(verb)) = (words.next(), words.next()) else { continue };
-        let names: Vec<&str> = words.filter_map(module_name).collect();
-        let added = match verb {
-            "load" | "add" => &names[..],
-            "swap" | "switch" => &names[names.len().saturating_sub(1)..],
-            "unload" | "rm" => &[],
-            "purge" | "reset" => {
-                loaded.clear();
-                continue;
-            }
-            _ => continue,
-        };
-        if loaded.len().max(names.len()) > MOST_MODULES {
-            return Some([loaded, names].concat());
-        }
-        let is_prgenv = |name: &str| name.starts_with("PrgEnv-");
-        loaded.retain(|old| !names.iter().any(|new| short(new) == short(old) || (is_prgenv(new) && is_prgenv(old))));
-        loaded.extend(added);
-    }
-    Some(loaded).filter(|names| !names.is_empty())
-}
-
-/// A word of a listing without the marks that are joined to it, as in `craype/2.7.0(default)`.
-fn module_name(word: &str) -> Option<&str> {
-    let name = word.split(['(', '<', '{']).next()?;
-    let is_name = name.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_./+@~".contains(&b));
-    (is_name && name.starts_with(|c: char| c.is_ascii_alphanumeric())).then_some(name)
-}
-
 #[cfg(test)]
 mod tests {
     use hpcdoctor_model::Fact;
@@ -206,6 +120,8 @@ mod tests {
             "1) cce/16.0.1\n2) craype-network-ofi\n3) rocm/5.2.3",
             "No modules loaded\nCurrently Loaded Modules:\n1) cce/16.0.1 2) craype-network-ofi 3) rocm/5.2.3\nI tried 1) this",
             "module load rocm/6.0.0 cce/16.0.1 # both\nmodule load craype-network-ofi\nmodule swap rocm rocm/5.2.3",
+            "me@uan01:~> ml cce/16.0.1 craype-network-ofi\n[me@login1 run]$ ml av fftw\n$ ml rocm/5.2.3 2> log.txt",
+            "module load fftw; module --force purge && module -q load cce/16.0.1 \\\n craype-network-ofi\\\n rocm/5.2.3",
         ] {
             assert_eq!(modules(text), "cce/16.0.1:craype-network-ofi:rocm/5.2.3", "{text}");
         }
@@ -215,6 +131,8 @@ mod tests {
     fn what_a_paste_leaves_out_is_unknown() {
         let unlisted = |text| pasted_environment(text).unwrap().fact("HSA_XNACK").map(String::from);
         assert!(matches!(unlisted("cce/16.0.1"), Fact::Unknown(_)));
+        let script = pasted_environment("export A=1\nmodule load PrgEnv-cray craype-accel-amd-$GPU").unwrap();
+        assert!(matches!(script.fact("LOADEDMODULES"), Fact::Unknown(_)));
         assert!(matches!(unlisted("PE_ENV=CRAY\nPATH=/bin"), Fact::Unknown(_)));
         assert_eq!(unlisted("HOME=/u\nBASH_FUNC_ml%%=() {  a;\nHSA_XNACK=1\n}\nPATH=/bin"), Fact::Absent);
         assert_eq!(unlisted("declare -x HSA_XNACK=\"1\""), Fact::Known("1".into()));
