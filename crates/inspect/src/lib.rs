@@ -9,6 +9,7 @@ mod kernels;
 mod provenance;
 mod region;
 mod target;
+mod window;
 
 use std::io;
 

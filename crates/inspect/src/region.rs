@@ -7,6 +7,8 @@ use std::rc::Rc;
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use hpcdoctor_fs::{File, Metadata};
 
+use crate::window::windowed;
+
 /// The most that is held in memory as one piece: a table, or one unpacked image.
 const MOST_PIECE_BYTES: u64 = 512 << 20;
 /// Libraries with many source files and targets have some ten thousand.
@@ -48,7 +50,7 @@ impl Region {
         let len = file.metadata.len;
         let bytes = BASE_ALLOWANCE.saturating_add(len.saturating_mul(MOST_EXPANSION));
         let allowance = Rc::new(Allowance { bytes: bytes.into(), images: MOST_IMAGES.into() });
-        Self { file: file.clone(), start: 0, len, allowance }
+        Self { file: windowed(file), start: 0, len, allowance }
     }
 
     /// Bytes that were unpacked from this region.
