@@ -5,9 +5,17 @@ use hpcdoctor_stack::variables::{bad_value, meant_name};
 
 use super::survey::{Survey, setting};
 
+/// The fix of each is tried on the whole environment.
+const MOST_SLIPS: usize = 20;
+
 pub(super) fn check(survey: &Survey, report: &mut Report) {
     let (env, catalog) = (&survey.scene.env, &survey.scene.catalog);
+    let before = report.findings.len();
     for (name, value) in env.iter() {
+        if report.findings.len() - before == MOST_SLIPS {
+            let why = format!("the limit of {MOST_SLIPS} slips is reached; correct those, and check again");
+            return report.leave_unchecked("the names and values of further variables", why);
+        }
         if let Some(meant) = meant_name(name).filter(|meant| env.get(meant) != Some(value)) {
             let mut finding =
                 catalog.finding("modules/misspelt-variable", &Facts::default().with("name", name).with("meant", meant));

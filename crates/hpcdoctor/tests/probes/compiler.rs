@@ -76,3 +76,15 @@ fn a_test_program_can_open_itself_by_name_as_hip_does() {
     );
     assert_clean(&lab.run(&format!("{}; CFLAGS='-include self.h' {PROBE} --format json", only("gcc"))));
 }
+
+#[test]
+fn hip_is_not_run_from_a_noexec_scratch_folder() {
+    let site = Site::new();
+    site.write("hip.sh", "while [ $1 != -o ]; do shift; done; echo 'int main() {}' | gcc -xc - -o $2");
+    let probe = |options| {
+        let script = format!("mount -t tmpfs -o {options} none scratch && TMPDIR=$PWD/scratch {PROBE} --format json");
+        cells(&site.run(&format!("export HIPCXX='sh hip.sh'; mkdir -p scratch; unshare -rm sh -c '{script}'")), "HIP")
+            .remove(3)
+    };
+    assert_eq!(["noexec", "exec"].map(probe), ["not tried", "ok"]);
+}

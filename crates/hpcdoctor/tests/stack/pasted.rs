@@ -165,3 +165,12 @@ fn a_folder_of_things_built_with_a_rocm_is_no_second_rocm() {
     assert_quiet(&with("/sw/aws-ofi-rccl/rocm-6.0.0/lib"));
     assert_eq!(fired(&with("/opt/rocm-6.0.0/lib")), ["gpu/mixed-rocm"]);
 }
+
+#[test]
+fn only_so_many_slips_are_listed() {
+    let ran = Lab::new().run(
+        "printf '%s=1\\n' MPICH_GPU_SUPPORT_ENABLED{A..Z}{A..Z} >t; ulimit -v 1000000; hpcdoctor check --env t --format json",
+    );
+    assert_eq!(ran.rules("warning").len(), 20);
+    assert!(ran.json()["unchecked"].to_string().contains("the limit of 20 slips"));
+}

@@ -38,7 +38,9 @@ pub fn pasted_environment(text: &str) -> Result<Env> {
         () if modules::is_avail(&lines) => {
             bail!("this looks like `module avail`, with no module marked as loaded; pass `module list` or `env`")
         }
-        () => bail!("found no variables, and no modules named in full; pass the output of `env` or of `module list 2>&1`"),
+        () => {
+            bail!("found no variables, and no modules named in full; pass the output of `env` or of `module list 2>&1`")
+        }
     };
     if let Some(modules) = modules {
         env.set("LOADEDMODULES", modules.join(":"));

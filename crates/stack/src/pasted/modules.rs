@@ -106,7 +106,8 @@ fn module_commands<'a>(lines: &[&'a str]) -> impl Iterator<Item = Vec<&'a str>> 
         let words = command[start + 1..].iter().take_while(|word| !word.contains('>'));
         let mut words: Vec<&str> = words.filter(|word| !word.starts_with('-')).copied().collect();
         // Lmod's `ml NAME` loads it.
-        if command[start] == "ml" && words.first().is_some_and(|word| !VERBS.contains(word) && !QUERIES.contains(word)) {
+        if command[start] == "ml" && words.first().is_some_and(|word| !VERBS.contains(word) && !QUERIES.contains(word))
+        {
             words.insert(0, "load");
         }
         Some(words)
