@@ -1,5 +1,7 @@
 //! Features that were asked for and that `configure` left out, with the probes that failed.
 
+use std::collections::{BTreeSet, HashMap};
+
 use hpcdoctor_check::Scene;
 use hpcdoctor_model::{Evidence, Facts, Finding, Report, Severity};
 
@@ -108,14 +110,16 @@ fn dropped<'a>(log: &'a ConfigLog, option: &str) -> Option<(Vec<&'a Probe>, Opti
     // Before Autoconf 2.70 a header is tried in three steps, and only the first shows the error.
     let own: Vec<&Probe> = own.into_iter().filter(|probe| !probe.subject.ends_with(" presence")).collect();
     let subject = |probe: &'a Probe| probe.subject.trim_start_matches("for ").trim_end_matches(" usability");
-    let mut failed: Vec<&Probe> = Vec::new();
-    for probe in &own {
-        if !probe.has_failed() {
-            failed.retain(|earlier| subject(earlier) != subject(probe));
-        } else if !failed.iter().any(|earlier| subject(earlier) == subject(probe)) {
-            failed.push(probe);
+    // The first failure of each subject, unless a later try has passed.
+    let mut failures = HashMap::new();
+    for (index, probe) in own.iter().enumerate() {
+        if probe.has_failed() {
+            failures.entry(subject(probe)).or_insert(index);
+        } else {
+            failures.remove(subject(probe));
         }
     }
+    let mut failed = Vec::from_iter(BTreeSet::from_iter(failures.into_values()).into_iter().map(|index| own[index]));
     let all_failed = |holds: &dyn Fn(&Probe) -> bool| {
         own.iter().any(|probe| holds(probe)) && own.iter().filter(|probe| holds(probe)).all(|probe| probe.has_failed())
     };
