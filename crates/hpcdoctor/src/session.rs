@@ -170,7 +170,11 @@ impl Session {
         if let Some(env) = self.given_env.get() {
             return Ok(env.clone());
         }
-        let text = read_input(path)?;
+        // `env -0` and /proc/PID/environ end each variable with a NUL.
+        let bytes = read_bytes(path)?;
+        let entries = bytes.split(|byte| *byte == 0);
+        let ends = |entry: &[u8]| (entry.len() > 1 && entry.contains(&b'=')).then_some(&b'\n');
+        let text = plain(&Vec::from_iter(entries.flat_map(|entry| entry.iter().chain(ends(entry))).copied()));
         let env =
             if is_snapshot(&text) { Snapshot::parse(&text)?.environment.to_env() } else { pasted_environment(&text)? };
         Ok(self.given_env.get_or_init(|| env).clone())
@@ -251,11 +255,15 @@ pub fn read_snapshot(path: &Path) -> Result<Snapshot> {
 
 /// A text file that the user names for us to work from. It may be a pipe, and `-` is standard input.
 pub fn read_input(path: &Path) -> Result<String> {
+    Ok(plain(&read_bytes(path)?))
+}
+
+fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     use std::io::Read;
     let file = std::fs::File::open(if path == "-" { Path::new("/dev/stdin") } else { path })?;
     let mut bytes = Vec::new();
     if file.take(MOST_TEXT_BYTES + 1).read_to_end(&mut bytes)? as u64 > MOST_TEXT_BYTES {
         bail!("larger than the limit of {} MiB", MOST_TEXT_BYTES >> 20);
     }
-    Ok(plain(&bytes))
+    Ok(bytes)
 }

@@ -85,3 +85,9 @@ fn a_strangers_settings_in_a_folder_open_to_all_are_not_taken() {
     let status = |mode| lab.run(&format!("chown nobody *.toml; chmod {mode} .; hpcdoctor explain job.out")).status;
     assert_eq!((status("775"), status("1777")), (Some(0), Some(1)));
 }
+
+#[test]
+fn the_environment_of_a_running_process_can_be_judged() {
+    let said = Lab::new().must("env A=1 FI_PROVIDR=cxi B=2 cat /proc/self/environ | hpcdoctor check --env -");
+    assert!(said.contains("FI_PROVIDR is set"), "{said}");
+}
