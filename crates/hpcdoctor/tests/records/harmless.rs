@@ -178,3 +178,11 @@ fn it_reports_when_slurm_ends_the_job() {
         assert_has(&log, &["io/quota", "launcher/time-limit", "No good run"]);
     }
 }
+
+#[test]
+fn output_that_a_full_disk_lost_is_no_success() {
+    let status = |script| Lab::new().run(script).status;
+    assert_eq!(status("hpcdoctor run -- echo result >/dev/full"), status("/bin/echo result >/dev/full"));
+    assert_eq!(status("hpcdoctor run -- sh -c 'echo result; exit 7' >/dev/full"), Some(7));
+    assert_eq!(status("hpcdoctor run -- sh -c 'echo result; echo remark >&2' 2>/dev/full"), Some(0));
+}

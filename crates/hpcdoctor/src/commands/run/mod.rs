@@ -126,10 +126,11 @@ fn supervise(args: &Args, mut command: Command, doctor: Doctor, mut relays: Rela
         status.signal().into_iter().for_each(system::die_of);
         std::process::exit(code.into())
     });
-    relays.finish();
+    let is_whole = relays.finish();
     conclude(ending(code, status.signal(), false));
     status.signal().into_iter().for_each(system::die_of);
-    ExitCode::from(code)
+    // The command never met the write error, so its success says nothing about its output.
+    ExitCode::from(if code == 0 && !is_whole { 1 } else { code })
 }
 
 /// With the status that a shell gives.

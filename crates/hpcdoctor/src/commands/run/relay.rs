@@ -28,9 +28,15 @@ pub struct Relays {
     /// What the command gets for standard output and standard error.
     ends: Option<[OwnedFd; 2]>,
     terminals: Vec<[OwnedFd; 2]>,
-    threads: Vec<JoinHandle<Option<Stream>>>,
+    threads: Vec<JoinHandle<Relayed>>,
     /// Closed when the command has ended.
     running: PipeWriter,
+}
+
+struct Relayed {
+    /// The stream, if something may still write to it.
+    open: Option<Stream>,
+    is_whole: bool,
 }
 
 struct Stream {
@@ -84,21 +90,24 @@ impl Relays {
     }
 
     /// Passes on what the command has written. If it has left a process behind, that one's output goes on flowing.
-    pub fn finish(self) {
+    ///
+    /// False if some of standard output could not be written.
+    pub fn finish(self) -> bool {
         drop((self.running, self.terminals));
-        let open = Vec::from_iter(self.threads.into_iter().filter_map(|thread| thread.join().ok()?));
-        for mut stream in open {
+        let relayed = Vec::from_iter(self.threads.into_iter().filter_map(|thread| thread.join().ok()));
+        let is_whole = relayed.first().is_none_or(|output| output.is_whole);
+        for mut stream in relayed.into_iter().filter_map(|it| it.open) {
             let mut buffer = vec![0; CHUNK_BYTES];
             // It has nowhere to complain.
             stream.is_failing = true;
             _ = system::fork(c"hpcdoctor-relay", move || while stream.pass(&mut buffer).is_some() {});
         }
+        is_whole
     }
 }
 
 impl Stream {
-    /// Gives the stream back if something may still write to it.
-    fn relay(mut self, tap: &Tap, ended: &PipeReader) -> Option<Self> {
+    fn relay(mut self, tap: &Tap, ended: &PipeReader) -> Relayed {
         let (mut buffer, mut unfinished) = (vec![0; CHUNK_BYTES], Vec::new());
         // Once the command has ended: how much of what is waiting can be its own.
         let mut left: Option<u64> = None;
@@ -124,7 +133,7 @@ impl Stream {
         if !unfinished.is_empty() {
             tap.copy(&[&unfinished, b"\n"]);
         }
-        is_open.then_some(self)
+        Relayed { is_whole: !self.is_failing, open: is_open.then_some(self) }
     }
 
     /// `None` at the end of the output, or of its reader: closing our end then tells the command so.
