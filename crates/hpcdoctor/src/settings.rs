@@ -26,12 +26,11 @@ impl Settings {
     /// The site's, the user's and the project's settings. Lists add up; of single values the last wins.
     pub fn load(env: &Env, cwd: &Path) -> Result<Self> {
         let beside_binary = std::env::current_exe().ok().and_then(|exe| Some(exe.parent()?.parent()?.join("etc")));
-        let user = env.get("XDG_CONFIG_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
-        let user = user.or_else(|| Some(Path::new(env.get("HOME")?).join(".config")));
+        let user = env.own_folder("XDG_CONFIG_HOME", ".config");
         let site = [Some("/etc".into()), beside_binary].into_iter().flatten().map(|folder: PathBuf| folder.join(FILE));
         let named = env.list("HPCDOCTOR_CONFIG").map(|path| cwd.join(path));
         let mut settings = Settings::default();
-        for path in site.chain(named).chain(user.map(|folder| folder.join("hpcdoctor").join(FILE))) {
+        for path in site.chain(named).chain(user.map(|folder| folder.join(FILE))) {
             settings.overlay(Self::read(&path)?.unwrap_or_default());
         }
         let mut nearby = cwd.ancestors().map(|folder| folder.join(FILE)).filter(|path| is_of_project(path));

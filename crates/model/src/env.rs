@@ -1,6 +1,7 @@
 //! An environment whose variables may be unknown, and changes to one.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use crate::Fact;
 use crate::text::quote;
@@ -33,6 +34,12 @@ impl Env {
     /// The non-empty entries of a colon-separated list.
     pub fn list<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a str> + use<'a> {
         self.get(name).unwrap_or_default().split(':').filter(|entry| !entry.is_empty())
+    }
+
+    /// hpcdoctor's folder under an XDG variable, whose default is given relative to the home folder.
+    pub fn own_folder(&self, variable: &str, default: &str) -> Option<PathBuf> {
+        let folder = |name| self.get(name).map(PathBuf::from).filter(|path| path.is_absolute());
+        Some(folder(variable).or_else(|| Some(folder("HOME")?.join(default)))?.join("hpcdoctor"))
     }
 
     /// The variables whose values are known.

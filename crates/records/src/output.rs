@@ -6,7 +6,6 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use hpcdoctor_model::Env;
 use tempfile::NamedTempFile;
 
 /// How the name of a file starts while it is being written.
@@ -67,12 +66,6 @@ fn replace(path: &Path, content: &str) -> io::Result<()> {
     // A network file system reports a full quota only now.
     draft.as_file().sync_all()?;
     Ok(draft.persist(path).map(drop)?)
-}
-
-/// hpcdoctor's folder in the one that an XDG `variable` names, or else in its `default` under the home folder.
-pub(crate) fn own_folder(env: &Env, variable: &str, default: &str) -> Option<PathBuf> {
-    let folder = |name| env.get(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    Some(folder(variable).or_else(|| Some(folder("HOME")?.join(default)))?.join("hpcdoctor"))
 }
 
 /// Replaces one of hpcdoctor's own files in one step. Only the user can read it.

@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use hpcdoctor_model::Env;
 
 use crate::format::{file_name, fingerprint};
-use crate::output::{UNFINISHED, own_folder, write_private};
+use crate::output::{UNFINISHED, write_private};
 use crate::variables::{Role, role};
 use crate::{Run, Snapshot};
 
@@ -36,7 +36,7 @@ pub struct Store(PathBuf);
 
 impl Store {
     pub fn of(env: &Env) -> Result<Self> {
-        let state = own_folder(env, "XDG_STATE_HOME", ".local/state");
+        let state = env.own_folder("XDG_STATE_HOME", ".local/state");
         Ok(Self(state.context("set HOME or XDG_STATE_HOME to an absolute path")?.join("runs")))
     }
 

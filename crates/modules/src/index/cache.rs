@@ -3,7 +3,7 @@
 use std::hash::BuildHasher;
 use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use foldhash::fast::FixedState;
 use hpcdoctor_fs::Fs;
@@ -17,10 +17,8 @@ const FORM: u32 = 2;
 const MOST_BYTES: u64 = 256 << 20;
 
 fn path(site: &Site) -> Option<PathBuf> {
-    let folder = |name| site.starting.get(name).map(Path::new).filter(|path| path.is_absolute());
-    let home = folder("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(folder("HOME")?.join(".cache")))?;
     let key = FixedState::default().hash_one((FORM, &site.tool.program, &site.root));
-    Some(home.join(format!("hpcdoctor/modules-{key:016x}")))
+    Some(site.starting.own_folder("XDG_CACHE_HOME", ".cache")?.join(format!("modules-{key:016x}")))
 }
 
 pub(super) fn read(site: &Site) -> Option<Vec<Folder>> {

@@ -9,7 +9,7 @@ use hpcdoctor_fs::Fs;
 use hpcdoctor_model::Env;
 
 use crate::format::fingerprint;
-use crate::output::{own_folder, write_private};
+use crate::output::write_private;
 
 type Packages = BTreeMap<String, String>;
 
@@ -52,7 +52,7 @@ fn from_rpm(fs: &Fs, own_env: &Env) -> Option<Packages> {
     let (database, metadata) = databases.find_map(|path| Some((path.clone(), fs.metadata(&path).ok()?)))?;
     let key = fingerprint(&format!("{STARTS} {} {}", metadata.len, metadata.modified));
     let cache =
-        own_folder(own_env, "XDG_CACHE_HOME", ".cache").map(|folder| folder.join(format!("packages-{key:016x}.json")));
+        own_env.own_folder("XDG_CACHE_HOME", ".cache").map(|folder| folder.join(format!("packages-{key:016x}.json")));
     let kept = cache.as_ref().and_then(|path| serde_json::from_slice(&std::fs::read(path).ok()?).ok());
     kept.or_else(|| {
         let packages = ask_rpm(&fs.host_path(database.parent()?)?)?;
