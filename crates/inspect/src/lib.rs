@@ -9,7 +9,6 @@ mod kernels;
 mod provenance;
 mod region;
 mod target;
-mod window;
 
 use std::io;
 

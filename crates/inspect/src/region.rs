@@ -7,8 +7,6 @@ use std::rc::Rc;
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use hpcdoctor_fs::{File, Metadata};
 
-use crate::window::windowed;
-
 /// The most that is held in memory as one piece: a table, or one unpacked image.
 const MOST_PIECE_BYTES: u64 = 512 << 20;
 /// Libraries with many source files and targets have some ten thousand.
@@ -50,7 +48,7 @@ impl Region {
         let len = file.metadata.len;
         let bytes = BASE_ALLOWANCE.saturating_add(len.saturating_mul(MOST_EXPANSION));
         let allowance = Rc::new(Allowance { bytes: bytes.into(), images: MOST_IMAGES.into() });
-        Self { file: windowed(file), start: 0, len, allowance }
+        Self { file: file.clone(), start: 0, len, allowance }
     }
 
     /// Bytes that were unpacked from this region.
@@ -108,7 +106,8 @@ impl Region {
 
     /// Where the first of `needles` lies from `offset` on. It is cheapest when that is close.
     pub fn find(&self, mut offset: u64, needles: &Needles) -> io::Result<Option<u64>> {
-        let mut size = 4096 + 64;
+        // Bundles start on pages, and a read of up to one page is served from those that were read ahead.
+        let mut size = 4096;
         while offset < self.len {
             let chunk = self.rest(offset)?.head(size)?;
             if let Some(found) = needles.0.find(&chunk) {
