@@ -129,7 +129,8 @@ fn programs_failures_are_found() {
     );
     assert_explained(
         &lab,
-        "mpicc.mpich -w m.c && mpiexec.mpich -l -n 2 ./a.out",
+        // Hydra can end before it has passed on the last output of its ranks.
+        "mpicc.mpich -w m.c && mpiexec.mpich -n 2 sh -c './a.out 2>>ranks' || ! cat ranks",
         &["mpi", "application"],
         "Invalid rank",
     );
