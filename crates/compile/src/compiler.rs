@@ -5,6 +5,7 @@ use std::path::Path;
 
 use hpcdoctor_check::Scene;
 use hpcdoctor_model::Version;
+use hpcdoctor_model::text::file_name;
 use hpcdoctor_stack::Software;
 
 use crate::{Settings, Text};
@@ -163,8 +164,7 @@ fn by_name(scene: &Scene, program: &str) -> Option<Compiler> {
 
 /// MPICH's wrappers are scripts that start by setting `FC`, `CC` or `CXX`.
 fn behind_mpi_wrapper(scene: &Scene, program: &str) -> Option<String> {
-    let path =
-        scene.which(program).filter(|_| program.rsplit('/').next().is_some_and(|name| name.starts_with("mpi")))?;
+    let path = scene.which(program).filter(|_| file_name(program).starts_with("mpi"))?;
     let script = Text::read(&scene.fs, &path).ok().filter(|script| script.content.starts_with("#!"))?;
     let settings = Settings::from_shell(&script, &script.content);
     let setting = settings.0.iter().find(|setting| ["FC", "CC", "CXX"].contains(&&*setting.name))?;

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use hpcdoctor_model::text::file_name;
+
 use crate::normal;
-use crate::paths::file_name;
 
 /// A command without its inputs and outputs, so that thousands of compilations share one.
 #[derive(Clone, Debug, Default)]

@@ -2,9 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-pub(crate) fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
-}
+use hpcdoctor_model::text::file_name;
 
 /// `path` as seen from `folder`, without `.` and `..`.
 pub fn normal(folder: &Path, path: &str) -> PathBuf {

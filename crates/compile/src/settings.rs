@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use hpcdoctor_model::Evidence;
+use hpcdoctor_model::text::is_variable_name;
 
 use crate::{Place, Text};
 
@@ -73,7 +74,7 @@ impl Settings {
     pub fn from_shell(text: &Arc<Text>, part: &str) -> Self {
         let setting = |line: &str| {
             let (name, rest) = line.strip_prefix("export ").unwrap_or(line).split_once('=')?;
-            if name.is_empty() || !name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_') {
+            if !is_variable_name(name) {
                 return None;
             }
             let quoted = rest.trim_end().strip_suffix(&format!("; export {name}")).unwrap_or(rest);

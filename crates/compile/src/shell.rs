@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::paths::file_name;
+use hpcdoctor_model::text::file_name;
 
 /// Splits at `;`, `&&`, `||`, `|` and brackets, outside quotes.
 pub(crate) fn commands(line: &str) -> Vec<&str> {

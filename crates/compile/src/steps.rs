@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use hpcdoctor_fs::Fs;
+use hpcdoctor_model::text::file_name;
 
-use crate::paths::file_name;
 use crate::shell::commands;
 use crate::{Options, Place, is_fortran, is_object, is_source, normal, without_launchers, words};
 

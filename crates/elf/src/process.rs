@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use hpcdoctor_fs::FileId;
+use hpcdoctor_model::text::file_name;
 
 use crate::loader::{Folders, Glibc};
 use crate::{Elf, Start, Unloadable};
@@ -163,7 +164,7 @@ impl Process {
 
 impl Loaded {
     pub fn file_name(&self) -> &str {
-        self.spelling.rsplit('/').next().unwrap_or_default()
+        file_name(&self.spelling)
     }
 
     /// The soname, or else the file's name.

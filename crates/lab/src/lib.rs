@@ -100,7 +100,7 @@ impl Lab {
     /// Compiles C into a shared library whose soname is its file name.
     #[track_caller]
     pub fn library(&self, name: &str, source: &str, flags: &str) {
-        let soname = name.rsplit('/').next().unwrap_or(name);
+        let soname = hpcdoctor_model::text::file_name(name);
         self.program(name, source, &format!("-shared -fPIC -Wl,-soname,{soname} {flags}"));
     }
 

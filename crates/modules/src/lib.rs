@@ -18,8 +18,8 @@ mod versions;
 mod withheld;
 
 pub use index::{Effect, Hierarchy, ModuleId, Modulefile, Way};
+use names::tidied;
 pub use names::{answers_to, short_name, version_of};
-use names::{file_name, tidied};
 pub use outcome::{Failure, Outcome, Replacement, Status};
 pub use suppliers::Supplier;
 pub use system::ModuleSystem;

@@ -19,10 +19,6 @@ pub fn answers_to(module: &str, name: &str) -> bool {
     })
 }
 
-pub(crate) fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
-}
-
 /// Without `.`, `..` and doubled slashes.
 pub(crate) fn tidied(path: impl AsRef<Path>) -> String {
     let tidy = path.as_ref().components().fold(PathBuf::new(), |mut tidy, part| {

@@ -4,6 +4,7 @@ use std::iter::Peekable;
 use std::str::Chars;
 
 use hpcdoctor_model::Fact;
+use hpcdoctor_model::text::is_variable_name;
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Output {
@@ -84,10 +85,6 @@ impl Output {
             self.opaque = Some(words.join(" "));
         }
     }
-}
-
-pub(crate) fn is_variable_name(name: &str) -> bool {
-    name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 fn assignment(word: &Word) -> Option<(String, Fact<String>)> {

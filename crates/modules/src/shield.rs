@@ -8,9 +8,8 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use foldhash::{HashMap, HashSet};
+use hpcdoctor_model::text::is_variable_name;
 use hpcdoctor_model::{Env, Fact};
-
-use crate::output::is_variable_name;
 
 /// How every mask starts.
 pub(crate) const MASK: &str = "/dev/null/hpcdoctor-";

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use hpcdoctor_fs::Fs;
 use hpcdoctor_model::Env;
+use hpcdoctor_model::text::file_name;
 use hpcdoctor_process::Finished;
 use rustix::fs::{MemfdFlags, memfd_create};
 
@@ -80,7 +81,7 @@ impl Tool {
         let head = host.open(&self.program).and_then(|file| file.head(256)).unwrap_or_default();
         let head = String::from_utf8_lossy(&head);
         let shebang = head.lines().next().and_then(|line| line.strip_prefix("#!")).unwrap_or_default();
-        let own = shebang.split_whitespace().filter(|word| crate::file_name(word).starts_with(language));
+        let own = shebang.split_whitespace().filter(|word| file_name(word).starts_with(language));
         own.chain([language]).find_map(|word| host.which(word, &self.search_path, Path::new("/")))
     }
 

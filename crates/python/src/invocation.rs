@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use hpcdoctor_check::Scene;
+use hpcdoctor_model::text::file_name;
 
 use crate::imports::Need;
 
@@ -172,5 +173,5 @@ pub fn python_line(head: &[u8]) -> Option<Vec<&str>> {
     let mut words = line.split_whitespace().map(|word| word.trim_matches(['"', '\'']));
     let interpreter = words.find(|word| !word.ends_with("/env") && !word.starts_with('-') && !word.contains('='))?;
     let options = words.take_while(|word| word.starts_with('-'));
-    is_interpreter(interpreter.rsplit('/').next()?).then(|| [interpreter].into_iter().chain(options).collect())
+    is_interpreter(file_name(interpreter)).then(|| [interpreter].into_iter().chain(options).collect())
 }

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use hpcdoctor_check::{Scene, confirm_loader_failure};
+use hpcdoctor_model::text::file_name;
 use hpcdoctor_model::{Evidence, Facts, Finding, Layer, Severity};
 
 use crate::environment::is_environment;
@@ -28,7 +29,7 @@ pub fn trace_import_error(scene: &Scene, finding: &Finding, values: &Facts, line
     let files = Files::new(&scene.fs);
     let found = judge::check(scene, &files, &invocation).findings;
     let name = NAMES.iter().find_map(|name| values.first(name));
-    let name = name.map(|name| name.rsplit('/').next().unwrap_or(name));
+    let name = name.map(file_name);
     let is_named = |found: &&Finding| match name {
         Some(name) => found.title.contains(name) || found.evidence.iter().any(|it| it.text.contains(name)),
         None => found.rule == finding.rule,

@@ -8,8 +8,9 @@ use std::sync::Arc;
 use hpcdoctor_elf::{Architecture, Elf, Outline, cache_of};
 use hpcdoctor_fs::{File, FileId, Fs, Kind, Metadata, Tree};
 use hpcdoctor_model::Env;
+use hpcdoctor_model::text::file_name;
 
-use crate::format::{file_name, fingerprint};
+use crate::format::fingerprint;
 use crate::take::{link_free, seconds};
 use crate::{Entry, RecordedFile, Snapshot};
 

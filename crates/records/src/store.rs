@@ -11,8 +11,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use hpcdoctor_model::Env;
+use hpcdoctor_model::text::file_name;
 
-use crate::format::{file_name, fingerprint};
+use crate::format::fingerprint;
 use crate::output::{UNFINISHED, write_private};
 use crate::variables::{Role, role};
 use crate::{Run, Snapshot};

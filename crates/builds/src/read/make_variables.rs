@@ -5,6 +5,7 @@ use std::path::Path;
 use foldhash::HashMap;
 use hpcdoctor_check::Scene;
 use hpcdoctor_model::Fact;
+use hpcdoctor_model::text::file_name;
 
 use super::budget::Budget;
 
@@ -148,7 +149,7 @@ impl<'a> Variables<'a> {
                 let matches = |word| patterns.split_whitespace().any(|pattern| stem(pattern, word).is_some());
                 Vec::from_iter(list.split_whitespace().filter(|word| matches(word) == (name == "filter"))).join(" ")
             }
-            ("notdir", [list]) => each(list, |word| word.rsplit('/').next().unwrap_or(word)),
+            ("notdir", [list]) => each(list, file_name),
             ("dir", [list]) => each(list, |word| word.rfind('/').map_or("./", |slash| &word[..=slash])),
             ("basename", [list]) => {
                 each(list, |word| word.rsplit_once('.').filter(|(_, end)| !end.contains('/')).map_or(word, |it| it.0))

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use hpcdoctor_elf::{Loaded, Process};
+use hpcdoctor_model::text::file_name;
 use hpcdoctor_model::{Confidence, EnvChange, Evidence, Facts, Finding};
 
 use super::places::{places, subfolders};
@@ -67,7 +68,7 @@ fn named_target(scene: &Scene, finding: &Finding, values: &Facts) -> Option<Targ
 
 /// A program of the same name that does not even ask for this is some other program.
 fn fits(process: &Process, (kind, name): (&str, &str)) -> bool {
-    let file = name.rsplit('/').next().unwrap_or(name);
+    let file = file_name(name);
     process.scope().any(|(_, loaded)| match kind {
         "symbol" => {
             loaded.elf.imports().any(|symbol| symbol.name == name.as_bytes())

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use hpcdoctor_elf::Elf;
 use hpcdoctor_fs::Fs;
-use hpcdoctor_model::text::quote;
+use hpcdoctor_model::text::{file_name, quote};
 use hpcdoctor_model::{Evidence, Fact, Facts, Finding, Version};
 use hpcdoctor_rules::Catalog;
 use hpcdoctor_stack::{GpuKind, Install, Module, Role, Setting, Software, accel_module, versions};
@@ -31,7 +31,7 @@ impl<'a> Survey<'a> {
         survey.add_software(&software);
         survey.add_machine();
         survey.add_tools();
-        let launcher = scene.launcher.first().and_then(|word| word.rsplit('/').next());
+        let launcher = scene.launcher.first().map(|word| file_name(word));
         survey.facts.insert("launcher", launcher.map(|name| vec![name.into()]).into());
         match program {
             Some(program) => {

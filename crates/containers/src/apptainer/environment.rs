@@ -6,7 +6,7 @@ use std::path::Path;
 
 use foldhash::HashSet;
 use hpcdoctor_check::Scene;
-use hpcdoctor_model::text::quote;
+use hpcdoctor_model::text::{is_variable_name, quote};
 use hpcdoctor_model::{Env, EnvChange, Fact};
 
 use super::{LIBS, Options, Runtime, UNKNOWN};
@@ -73,9 +73,7 @@ fn overrides(host: &Scene, runtime: &Runtime, options: &Options, shell: &dyn She
         true => (name.into(), Fact::Unknown("the value of --env is not known".into())),
         false => (name.into(), Fact::Known(value.into())),
     }));
-    overrides.retain(|name, _| {
-        name != "HOME" && !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-    });
+    overrides.retain(|name, _| name != "HOME" && is_variable_name(name));
     overrides
 }
 

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use hpcdoctor_check::Scene;
 use hpcdoctor_fs::{Entry, File, FileId, Fs, Kind, Metadata, Tree};
+use hpcdoctor_model::text::file_name;
 
 use super::runtime::lines_of;
 use super::{Bind, Options, Runtime, UNKNOWN};
@@ -126,7 +127,7 @@ fn accounts_home(host: &Scene) -> String {
 }
 
 fn library(source: &str, asked_by: &str) -> Bind {
-    Bind::new(source, &format!("{LIBS}/{}", source.rsplit('/').next().unwrap_or_default()), asked_by)
+    Bind::new(source, &format!("{LIBS}/{}", file_name(source)), asked_by)
 }
 
 /// Libraries are taken by the start of their names from the host's loader cache, and programs from its `PATH`.

@@ -3,12 +3,13 @@
 use std::time::Instant;
 
 use hpcdoctor_fs::Fs;
+use hpcdoctor_model::text::file_name;
 use serde::{Deserialize, Serialize};
 
 use super::describe::{self, Context, Effect, Job, describe, remarks};
 use super::listing::{Listing, RC_FILES, Stamp, stamp};
 use crate::system::Site;
-use crate::{Flavor, file_name, short_name};
+use crate::{Flavor, short_name};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Folder {

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use hpcdoctor_model::Env;
+use hpcdoctor_model::text::file_name;
 
 use super::folder::Marks;
 use super::{Index, Modulefile};
-use crate::{Flavor, file_name, short_name, version_of};
+use crate::{Flavor, short_name, version_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ModuleId {

@@ -4,10 +4,11 @@ use std::path::Path;
 use std::time::Instant;
 
 use hpcdoctor_fs::{Fs, Kind};
+use hpcdoctor_model::text::file_name;
 
 use crate::system::Site;
 use crate::trust::MOST_DEPTH;
-use crate::{Flavor, file_name, short_name};
+use crate::{Flavor, short_name};
 
 /// Of those in one folder, Lmod reads only the first, and none beside a `default` link.
 pub(super) const RC_FILES: [&str; 3] = [".modulerc.lua", ".modulerc", ".version"];

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use hpcdoctor_check::{mpi_family, mpi_family_of_soname};
 use hpcdoctor_elf::Slot;
+use hpcdoctor_model::text::file_name;
 use hpcdoctor_model::{EnvChange, Evidence, Fact, Facts, Finding, Fix, Report};
 
 use super::process::Assembly;
@@ -133,7 +134,7 @@ fn foreign_launcher<'a>(run: &Run<'a>, linked: &Linked) -> Option<&'a str> {
     let launcher = run.scene.launcher.first()?;
     let real = run.scene.which(launcher).and_then(|path| run.scene.fs.canonicalize(&path).ok());
     let prefix = real.as_deref().and_then(|real| real.ancestors().nth(2));
-    let name = launcher.rsplit('/').next()?;
+    let name = file_name(launcher);
     let is_its =
         name.starts_with("mpi") && prefix.zip(linked.file.as_ref()).is_some_and(|(top, it)| it.starts_with(top));
     (!is_its).then_some(name)

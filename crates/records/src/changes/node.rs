@@ -2,11 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hpcdoctor_model::text::{counted, listing};
+use hpcdoctor_model::text::{counted, file_name, listing};
 use hpcdoctor_stack::{Access, Nic};
 
 use super::{Change, Comparison, Weight, paired};
-use crate::format::file_name;
 use crate::replay::is_library_name;
 use crate::{Entry, Snapshot};
 

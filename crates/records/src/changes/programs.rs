@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use hpcdoctor_model::text::listing;
+use hpcdoctor_model::text::{file_name, listing};
 
 use super::{Change, Comparison, Weight, paired};
-use crate::format::file_name;
 use crate::{Entry, Identity, Library, Program, Snapshot};
 
 const LINK: &str = "loader/link-moved";

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use hpcdoctor_check::Scene;
-use hpcdoctor_model::text::{command_line, listing};
+use hpcdoctor_model::text::{command_line, is_variable_name, listing};
 use hpcdoctor_model::{EnvChange, Fix};
 use hpcdoctor_modules::Status;
 
@@ -83,7 +83,7 @@ impl Changes {
             };
             let is_left = SET_FOR_US.iter().any(|start| name.starts_with(start))
                 // A snapshot may be a stranger's, and the name goes into a command.
-                || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+                || !is_variable_name(name)
                 || (old.is_redacted && was.is_some_and(|value| value.contains('/')))
                 || (role != Role::Setting && name != "LD_PRELOAD" && !has_old_modules)
                 // Loading a module again reorders the lists. If that matters, the libraries show it.

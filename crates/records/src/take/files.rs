@@ -8,9 +8,9 @@ use std::sync::{Arc, Mutex};
 use hpcdoctor_check::{Scene, Target, judge_program, stack};
 use hpcdoctor_elf::{Elf, Outline, Process, Stance, System, Unbound};
 use hpcdoctor_fs::{File, Fs, Kind, Metadata, Tree};
+use hpcdoctor_model::text::file_name;
 
 use super::seconds;
-use crate::format::file_name;
 use crate::replay::is_library_name;
 use crate::{Entry, RecordedFile, Secrets, Snapshot};
 

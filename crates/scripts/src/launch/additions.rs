@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use hpcdoctor_model::EnvChange;
+use hpcdoctor_model::text::is_variable_name;
 
 use super::wrappers::IN_IMAGE;
 use super::{Launcher, Line};
@@ -101,7 +102,7 @@ fn flux_rules(shell: &mut Shell, line: &Line) {
         let removed =
             if setting.name == "env" { setting.value.strip_prefix('-') } else { Some(setting.value.as_str()) };
         match removed {
-            Some(name) if name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') => shell.state.unset(name),
+            Some(name) if is_variable_name(name) => shell.state.unset(name),
             None if setting.value.contains('=') && !setting.value.contains(['$', '{']) => {
                 set_all(shell, [setting.value.as_str()].into_iter());
             }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use brush_parser::ast::{Assignment, AssignmentName, AssignmentValue, CommandPrefixOrSuffixItem as Item};
 use foldhash::HashSet;
 use hpcdoctor_model::Facts;
-use hpcdoctor_model::text::listing;
+use hpcdoctor_model::text::{is_variable_name, listing};
 
 use super::Shell;
 use super::state::{Key, Value, Variable};
@@ -197,7 +197,7 @@ impl Shell<'_> {
                 self.hide("a variable's name is not known");
                 continue;
             }
-            if !is_name(&name) {
+            if !is_variable_name(&name) {
                 continue;
             }
             let old = self.state.variables.get(&*name).cloned();
@@ -224,8 +224,4 @@ impl Shell<'_> {
             self.state.variable_mut(&name).is_read_only |= flags.contains('r');
         }
     }
-}
-
-pub(super) fn is_name(word: &str) -> bool {
-    word.starts_with(|c: char| !c.is_ascii_digit()) && word.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }

@@ -5,9 +5,8 @@ use std::rc::Rc;
 use brush_parser::ast::{CommandPrefixOrSuffixItem as Item, Word};
 use hpcdoctor_fs::Kind;
 use hpcdoctor_model::Facts;
-use hpcdoctor_model::text::quote;
+use hpcdoctor_model::text::{is_variable_name, quote};
 
-use super::assign::is_name;
 use super::files::{Made, Presence};
 use super::missing::Wanted;
 use super::printing::printf;
@@ -163,7 +162,7 @@ impl Shell<'_> {
         let names: Vec<&str> = (0..words.len())
             .filter(|index| !is_value(*index))
             .map(|index| words[index])
-            .filter(|word| is_name(word))
+            .filter(|word| is_variable_name(word))
             .collect();
         let options: String = words.iter().filter_map(|word| word.strip_prefix('-')).collect();
         let separators = self.state.text("IFS").unwrap_or(" \t\n").to_owned();

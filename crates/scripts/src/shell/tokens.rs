@@ -2,7 +2,8 @@
 
 use brush_parser::{Token, TokenizerError, TokenizerOptions};
 
-use super::assign::is_name;
+use hpcdoctor_model::text::is_variable_name;
+
 use super::{effort, is_among};
 use crate::unknown::PLACEHOLDER;
 
@@ -76,7 +77,7 @@ fn respelled(tokens: &[Token]) -> Vec<Token> {
                 result.push(word(&format!("'{text}'")));
             }
             // Each word is tried as an assignment, whose subscript may nest.
-            _ if text.split_once('[').is_some_and(|(name, _)| is_name(name) && !is_quick(text)) => {
+            _ if text.split_once('[').is_some_and(|(name, _)| is_variable_name(name) && !is_quick(text)) => {
                 result.push(word(&PLACEHOLDER.to_string()));
             }
             _ => result.push(token.clone()),

@@ -3,6 +3,7 @@
 mod modules;
 
 use anyhow::{Result, bail, ensure};
+use hpcdoctor_model::text::is_variable_name;
 use hpcdoctor_model::{Env, Fact};
 
 /// A shell always has `PATH` and some of these. Without them, the paste is an excerpt.
@@ -90,11 +91,6 @@ fn assignments(lines: &[&str]) -> Vec<Assignment> {
         }
     }
     found
-}
-
-fn is_variable_name(name: &str) -> bool {
-    name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
-        && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_')
 }
 
 #[cfg(test)]
