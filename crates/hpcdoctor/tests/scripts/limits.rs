@@ -16,6 +16,7 @@ fn endless_and_deep_scripts_end_quickly() {
         "for a in {1..999}; do for b in {1..999}; do [ $(date) ] && mkdir $a.$b && break; done; done".into(),
         "echo {1..99999999999999999999} {a,b}{a,b}{1..9999}{1..9999} ~99999999999999999999 99999999999>x".into(),
         "A=A; echo $((A)) $((1 / 0)) $((2 ** 99999999999)) ${A:9223372036854775807:9} $(seq 1 0 5) /*/*/*/*/*/*".into(),
+        "echo {199999999999999999991".into(),
         "cat <<''".into(),
         "eval \"cat <<'' \\\\\"".into(),
         "A=x; for i in {1..16}; do A=$A$A; done; for i in {1..300}; do export V$i=$A; done; while :; do ./app; done"

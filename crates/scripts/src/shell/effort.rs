@@ -73,7 +73,8 @@ pub fn of_script(tokens: &[Token]) -> Result<usize, usize> {
 /// For a word, a here-document, a pattern or arithmetic. `None` if it is too much, or a number would overflow.
 pub fn of_word(text: &str) -> Option<usize> {
     let (mut brackets, mut digits, mut before) = (Brackets::<u8>::default(), 0, b' ');
-    let has_counts = text.contains("..") || text.contains('~');
+    // After these the parser reads a number, and panics if that overflows.
+    let has_counts = text.contains(['{', '~']);
     for byte in text.bytes() {
         let awaited = brackets.awaited();
         match byte {
