@@ -24,6 +24,7 @@ pub struct Snapshot {
     /// In UTC, as RFC 3339 has it.
     pub taken: String,
     /// Whether placeholders stand for the names of users and projects, as in the snapshot beside a report.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_redacted: bool,
     /// The working folder.
     pub folder: String,

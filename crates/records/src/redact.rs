@@ -134,7 +134,7 @@ impl Redactor {
     fn ends_in_a_users_folder(&self, text: &str) -> bool {
         const LONGEST_PATH: usize = 4096;
         let near = &text[text.ceil_char_boundary(text.len().saturating_sub(LONGEST_PATH))..];
-        let path = near.rsplit([' ', '\t', '\n', ':', '"', '\'', '=', ',']).next().unwrap_or_default();
+        let path = near.rsplit([' ', '\t', '\n', ':', '"', '\'', '=', ',', ';']).next().unwrap_or_default();
         let is_user = |part: &str| self.placeholders.get(part).is_some_and(|it| it.starts_with("USER"));
         path.split('/').any(|part| is_user(part) || ["~", "$HOME", ".", ".."].contains(&part))
     }
@@ -281,6 +281,7 @@ mod tests {
             ("#SBATCH -N 2 -A m4321\nm4321 is over", "#SBATCH -N 2 -A PROJECT2\nPROJECT2 is over"),
             ("--account=bio99 UserId=erin(1) uid=5(fay)", "--account=PROJECT2 UserId=USER2(1) uid=5(USER3)"),
             ("gus@uan01:~> ls, to a.b@example.org", "USER2@uan01:~> ls, to [address]"),
+            ("-DPATH=/home/ada/sw;/scratch/climate42/sw", "-DPATH=/home/USER/sw;/scratch/PROJECT2/sw"),
             ("#SBATCH -A CHM137 by /home/user2", "#SBATCH -A PROJECT by /home/USER2"),
             ("/home/bob/projects/hdf5/a cray-hdf5", "/home/USER2/projects/hdf5/a cray-hdf5"),
             ("~/scratch/mesh/a /scratch/4711/a job 4711 mesh", "~/scratch/mesh/a /scratch/4711/a job 4711 mesh"),

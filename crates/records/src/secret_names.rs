@@ -29,6 +29,7 @@ pub fn is_secret_name(name: &str) -> bool {
         || LAST_WORDS.contains(&last)
         || name.ends_with("Key")
         || last.ends_with("token")
+        || name.ends_with("_SIGNATURE")
         || (last == "pwd" && lower != "pwd")
         || words().any(|word| word == "token" || word == "jwt")
 }
@@ -47,7 +48,11 @@ pub fn named_values(text: &str) -> Vec<Range<usize>> {
         }
         let Some(found) = AFTER_NAME.captures(after) else { continue };
         let value = found.name("value").expect("the pattern has it");
-        if is_assignment(before, name, &found["sign"], after) || is_no_word(bare(value.as_str())) {
+        let sign = found["sign"].trim_start();
+        // As in `PASS gfx90a` and `missing key rocm-6.2.4`.
+        let is_just_a_word = sign.is_empty() && ["pass", "key"].iter().any(|word| name.eq_ignore_ascii_case(word));
+        let is_telling = !is_just_a_word && is_no_word(bare(value.as_str()), sign == ":");
+        if is_assignment(before, name, &found["sign"], after) || is_telling {
             values.push(at + value.start()..at + value.end());
             at += value.end();
         }
@@ -58,12 +63,12 @@ pub fn named_values(text: &str) -> Vec<Range<usize>> {
 /// Whether the name is surely given its value here. In `during RTL pass: expand` and `Token::next` it is not.
 fn is_assignment(before: &str, name: &str, sign: &str, after: &str) -> bool {
     let is_spaced = || after[sign.len()..].starts_with([' ', '\t']);
-    let is_in_prose = || {
-        let is_common_word = LAST_WORDS.iter().chain(&["token"]).any(|word| name.eq_ignore_ascii_case(word));
-        is_common_word && before.trim_end_matches(' ').ends_with(char::is_alphabetic)
-    };
+    let is_common_word = LAST_WORDS.iter().chain(&["token"]).any(|word| name.eq_ignore_ascii_case(word));
+    let is_in_prose = || is_common_word && before.trim_end_matches(' ').ends_with(char::is_alphabetic);
+    // Not `secret.c:12` or `Password::check`.
+    let is_joined = || !is_common_word && !name.contains('.') && after[sign.len()..].starts_with(char::is_alphabetic);
     match sign.trim_start() {
-        ":" => is_spaced() && !before.ends_with('/') && !name.contains(".so") && !is_in_prose(),
+        ":" => (is_spaced() || is_joined()) && !before.ends_with('/') && !name.contains(".so") && !is_in_prose(),
         "=>" => !name.contains(".so"),
         "" | "'," | "\"," => name.starts_with('-') || before.trim_end_matches([' ', '(', '"']).ends_with("setenv"),
         ">" => before.ends_with('<') && !is_spaced() && !LAST_WORDS.contains(&&*name.to_ascii_lowercase()),
@@ -77,8 +82,11 @@ pub fn bare(value: &str) -> &str {
 }
 
 /// Neither a word, a path, a small number nor a place in a source.
-fn is_no_word(value: &str) -> bool {
+fn is_no_word(value: &str, follows_colon: bool) -> bool {
     let digits = value.bytes().filter(u8::is_ascii_digit).count();
     let is_mixed = digits > 0 && value.len() >= SHORTEST_SECRET && value.contains(char::is_alphabetic);
-    (is_mixed || digits >= 10) && !value.starts_with(['/', ':', '('])
+    let has_capitals_in_a_row = || value.as_bytes().windows(3).any(|run| run.iter().all(u8::is_ascii_uppercase));
+    let is_jumbled =
+        follows_colon && value.len() >= 12 && value.contains(char::is_lowercase) && has_capitals_in_a_row();
+    (is_mixed || is_jumbled || digits >= 10) && !value.starts_with(['/', ':', '('])
 }

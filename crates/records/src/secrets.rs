@@ -215,6 +215,10 @@ mod tests {
         for text in [
             "the value is 8812345XYZZY.",
             "+ export SLURM_JWT=XYZZY",
+            "curl -H \"X-Api-Key:XYZZY\"",
+            "db password:XYZZY",
+            "Logging in with token: abcdefXYZZYlmn",
+            "AZURE_SAS_SIGNATURE=XYZZY",
             "srun --export=ALL,HF_TOKEN=XYZZY ./app",
             "declare -x AWS_SECRET_ACCESS_KEY=\"a XYZZY\"",
             "{\"api_key\": \"XYZZY\", \"n\": 1}",
@@ -272,6 +276,12 @@ mod tests {
         ] {
             assert_eq!(Secrets::default().scrub(text), text);
         }
+    }
+
+    #[test]
+    fn what_follows_the_bare_word_pass_or_key_is_no_secret() {
+        let text = "PASS gfx90a\nMissing key rocm-6.2.4";
+        assert_eq!(Secrets::default().scrub(text), text);
     }
 
     #[test]

@@ -66,7 +66,10 @@ pub fn find(session: &Session, scene: &mut Scene, given: &Path) -> PathBuf {
 pub fn take(session: &Session, scene: &Scene, programs: &[PathBuf]) -> Result<Snapshot> {
     let (mut snapshot, recorder) = (Snapshot::of(scene), Recorder::over(scene));
     for path in programs {
-        snapshot.programs.push(Program::of(&recorder.scene, path).with_context(|| path.display().to_string())?);
+        let recorded = Program::of(&recorder.scene, path).with_context(|| path.display().to_string())?;
+        // Only the machine itself says whether it honours a set-ID bit, which changes what is loaded.
+        let is_set_id = scene.fs.metadata(path).is_ok_and(|file| file.mode & 0o6000 != 0);
+        snapshot.programs.push(if is_set_id { Program::of(scene, path)? } else { recorded });
     }
     snapshot.add_packages(&scene.fs, &session.own_env);
     snapshot.add_files(recorder);
