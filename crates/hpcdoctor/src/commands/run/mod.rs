@@ -16,6 +16,7 @@ use std::io::{self, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitCode};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -122,15 +123,16 @@ fn supervise(args: &Args, mut command: Command, doctor: Doctor, mut relays: Rela
     };
     let status = signals.pass_on(&mut child, || relays.resize(), on_termination);
     let code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8;
-    signals.end_when_told(LAST_WORDS_TIME, move || {
+    static OUTPUT_IS_WHOLE: AtomicBool = AtomicBool::new(false);
+    let end = move || {
         status.signal().into_iter().for_each(system::die_of);
-        std::process::exit(code.into())
-    });
-    let is_whole = relays.finish();
+        // The command never learnt that its output was lost, so its success says nothing.
+        if code == 0 && !OUTPUT_IS_WHOLE.load(Ordering::SeqCst) { 1 } else { code }
+    };
+    signals.end_when_told(LAST_WORDS_TIME, move || std::process::exit(end().into()));
+    OUTPUT_IS_WHOLE.store(relays.finish(), Ordering::SeqCst);
     conclude(ending(code, status.signal(), false));
-    status.signal().into_iter().for_each(system::die_of);
-    // The command never met the write error, so its success says nothing about its output.
-    ExitCode::from(if code == 0 && !is_whole { 1 } else { code })
+    ExitCode::from(end())
 }
 
 /// With the status that a shell gives.
