@@ -97,6 +97,8 @@ const SCRIPTS: &[(&str, &str, &str)] = &[
     ("", "#SBATCH -N 1\ncp --target-directory=bin app job.sh; srun bin/app", ""),
     ("", "#SBATCH -N 1\nftn -openmp a.f90; srun ./a.out", ""),
     ("", "#SBATCH -N 1\nmkdir run; echo 'exec $*' >run/wrap; chmod -R +x run\nsrun run/wrap ./app", ""),
+    ("", "#SBATCH -N 1\nmkdir new old; cp app new; rmdir old; mv new old; srun old/app", ""),
+    ("", "#SBATCH -N 1\ncat <<EOF > \"in.$(echo \"$X\" | tr -d '(')\"\nx\nEOF\nsrun ./app", ""),
     ("", "#SBATCH -N 1\nrm -f *\ncd bin", ""),
     ("", "#SBATCH -N 1\ncp app wrap; echo 'exec $*' >>wrap\nsrun ./wrap ./app", ""),
     ("", "#SBATCH -N 1\nif true; then\nsrun ./app", "warning launcher/script-syntax"),
@@ -306,4 +308,11 @@ fn what_lies_past_a_guard_is_checked_with_warnings() {
     let ran = check(&cluster(), "#!/bin/bash\n#SBATCH -N 1\n[ -f input ] || exit 1\nsrun ./nosuch\n");
     assert_eq!(alarms(&ran), ["warning launcher/missing-program"]);
     assert!(ran.stdout.contains("stops at job.sh:3"));
+}
+
+#[test]
+fn rm_takes_a_link_to_a_folder_away() {
+    let lab = cluster();
+    lab.write("job.sh", "#!/bin/bash\n#SBATCH -N 1\nrm -f latest; ln -s new latest; srun latest/tool\n");
+    lab.must("mkdir old new; ln -s old latest; cp /bin/true new/tool; PATH=$LAB/bin:$PATH hpcdoctor check job.sh");
 }

@@ -23,7 +23,9 @@ impl Shell<'_> {
     pub(super) fn execute(&mut self, words: &[String], input: Option<&str>) {
         // Each option is looked up in a table, and each command in the folders of `PATH`.
         let options = words.iter().filter(|word| word.starts_with('-')).count();
-        let steps = words.len() / 4 + options + self.state.text("PATH").map_or(0, str::len) / 128;
+        let steps = words.len() / 4
+            + options
+            + self.state.text("PATH").map_or(0, |path| path.matches(':').count() / 16 + path.len() / 4096);
         let Some(first) = words.first().filter(|_| self.spend(steps)) else { return };
         if let Some(lines) = launch::parse(words) {
             self.expect_tool(first);

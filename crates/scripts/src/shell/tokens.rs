@@ -28,12 +28,15 @@ pub fn of(text: &str, options: &TokenizerOptions) -> Result<Vec<Token>, Tokenize
 fn disguised(text: &str) -> String {
     let mut result = String::with_capacity(text.len());
     let (mut awaits_document, mut depth, mut before) = (false, 0, ' ');
+    let mut is_quoted = false;
     for (at, c) in text.char_indices() {
         let starts_expansion = awaits_document && c == '$' && text[at + 1..].starts_with(['(', '{', '[']);
         let is_line_end = c == '\n' || text[at..].starts_with("\\\n");
         let is_hidden = (starts_expansion || depth > 0 || result.ends_with(disguise('$'))) && !is_line_end;
         match c {
-            '\n' if before != '\\' => (awaits_document, depth) = (false, 0),
+            '\n' if before != '\\' => (awaits_document, depth, is_quoted) = (false, 0, false),
+            '\'' if depth > 0 => is_quoted = !is_quoted,
+            _ if is_quoted => {}
             '(' | '{' | '[' if is_hidden => depth += 1,
             ')' | '}' | ']' if depth > 0 => depth -= 1,
             '<' if before != '<' && text[at..].starts_with("<<") => awaits_document |= !text[at..].starts_with("<<<"),

@@ -52,13 +52,18 @@ impl Shell<'_> {
             "rm" => {
                 let takes_folders = has('r', "--recursive") || has('R', "--recursive");
                 for file in operands {
-                    if takes_folders || !self.is_folder(file) {
+                    let is_link = self.context.scene.fs.read_link(self.resolve(file).as_ref()).is_ok();
+                    if takes_folders || is_link || !self.is_folder(file) {
                         self.make(file, Made::Removed);
                     }
                 }
             }
             // Only what is empty goes.
-            "rmdir" => self.state.status = None,
+            "rmdir" => {
+                let made = Made::Something(self.unknown("`rmdir` may have removed it"));
+                operands.iter().for_each(|folder| self.make(folder, made.clone()));
+                self.state.status = None;
+            }
             "find" if arguments.iter().any(|word| word.starts_with("-exec")) => return false,
             "chmod" => operands.iter().skip(1).for_each(|file| self.make_executable(file)),
             "tee" => {
