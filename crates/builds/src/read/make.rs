@@ -44,7 +44,9 @@ pub fn read(
             let command = without_substitutions(command.trim_start_matches([' ', '\t', '@', '-', '+']));
             makefile.variables.budget.check()?;
             // An unknown part of a word is a path or a flag's value. An unknown word may be any flags.
-            if !makefile.stops && !command.split_whitespace().any(|word| word.starts_with(UNKNOWN)) {
+            if !makefile.stops
+                && !command.split_whitespace().any(|word| word.trim_start_matches(['"', '\'']).starts_with(UNKNOWN))
+            {
                 steps.add_line(&scene.fs, &command, home, &place);
                 steps.within_limit()?;
             } else if line.contains("-o ") || command.contains(" -o ") || command.contains(" -c ") {
@@ -62,7 +64,20 @@ fn without_substitutions(command: &str) -> String {
         Some((test, folder)) if test.starts_with("test -f '") => folder.trim_end_matches('\''),
         _ => UNKNOWN,
     });
-    replaced.collect::<String>().replace("$(", &format!("{UNKNOWN}("))
+    let (mut result, mut depth) = (String::new(), 0);
+    for c in replaced.flat_map(str::chars) {
+        match c {
+            '(' if depth == 0 && result.ends_with('$') => {
+                result.replace_range(result.len() - 1.., UNKNOWN);
+                depth = 1;
+            }
+            _ if depth == 0 => result.push(c),
+            '(' => depth += 1,
+            ')' => depth -= 1,
+            _ => {}
+        }
+    }
+    result
 }
 
 /// A recipe, for one target.
@@ -97,7 +112,11 @@ impl<'a> Graph<'a> {
                 rules.push(rule);
             }
         }
-        explicit.values_mut().for_each(|rules| rules.sort_by_key(|rule| rule.recipe.is_empty()));
+        for rules in explicit.values_mut() {
+            // Of two recipes Make takes the last.
+            let chosen = rules.iter().rposition(|rule| !rule.recipe.is_empty()).unwrap_or(0);
+            rules[..=chosen].rotate_right(1);
+        }
         Ok(Self { scene, top, makefile, targets, explicit, patterns, search_path: makefile.expand("$(VPATH)") })
     }
 
@@ -113,7 +132,8 @@ impl<'a> Graph<'a> {
         // A first target that only prints help, or calls Make again, says nothing of what gets built.
         let mut lines = jobs.iter().flat_map(|job| &job.rule.recipe).map(|(line, _)| line);
         let is_recursive = lines.clone().any(|line| line.contains("$(MAKE)") || line.contains("${MAKE}"));
-        let only_prints = lines.all(|line| line.trim_start_matches(['@', ' ']).starts_with("echo"));
+        let only_prints =
+            lines.all(|line| ["echo", "printf"].iter().any(|it| line.trim_start_matches(['@', ' ']).starts_with(it)));
         if is_recursive || only_prints { self.jobs_for(all(), true) } else { Ok(jobs) }
     }
 

@@ -31,6 +31,8 @@ fn a_flag_counts_just_when_make_would_pass_it() {
         ".DEFAULT_GOAL = old\nhip: a.cpp\n\thipcc -c a.cpp\nold: a.cpp\n\thipcc WRONG -c a.cpp\n",
         "all: a.o\na.o: %.o: %.cpp\n\tcd .;hipcc WRONG -c $< -o $@\n",
         "all: app.exe\n./app.exe: ./a.cpp\n\thipcc WRONG $< -o $@\n",
+        "a.o: a.cpp\n\thipcc WRONG -c a.cpp\na.o: a.cpp\n\thipcc -c a.cpp\n",
+        "a.o: a.cpp\n\thipcc -c a.cpp -I$$(pwd)/include WRONG\n",
         "VPATH = src\nall: b.o\n%.o: %.cpp\n\thipcc WRONG -c $< -o $@\n",
     ];
     for makefile in settings.iter().map(|it| format!("{it}\n{RULES}")).chain(rules.map(String::from)) {
@@ -46,6 +48,7 @@ fn a_flag_counts_just_when_make_would_pass_it() {
 fn what_only_make_can_know_raises_nothing() {
     for unknown in [
         "FLAGS = WRONG $(shell cat more)",
+        "FLAGS = WRONG \"$(shell cat more)\"",
         "FLAGS = WRONG `cat more`",
         "include $(KOKKOS_PATH)/Makefile.kokkos\nFLAGS = WRONG $(KOKKOS_CXXFLAGS)",
         "FLAGS = WRONG\nifeq ($(shell hostname),a)\nFLAGS += --offload-arch=gfx90a\nendif",
