@@ -33,3 +33,13 @@ fn a_failed_write_is_an_error_unless_the_run_goes_on() {
     let fatal = "Fortran runtime error: Disk quota exceeded\n";
     assert_eq!(explain_text(format!("{fatal}{steps}")).rules("error"), ["io/quota"]);
 }
+
+#[test]
+fn a_failure_is_not_taken_for_source_code_or_a_note() {
+    for line in [
+        "case cavity: ./app: error while loading shared libraries: libfoo.so: cannot open shared object file: No such file or directory",
+        "2025-06-18 13:02:56 - ERROR - Notebook execution failed",
+    ] {
+        assert!(!explain_text(format!("starting\n{line}\n")).findings().is_empty(), "{line}");
+    }
+}

@@ -103,8 +103,8 @@ fn is_source_code(candidate: &Candidate, before: &str) -> bool {
     static REMARK: Pattern = Pattern::new(r"^\S+(?::\d+|\(\d+\)): (?:warning|note|remark)[: ]");
     let (log, line) = (candidate.log, &candidate.line);
     let has_margin = || before.split_once(" | ").is_some_and(|(number, _)| number.parse::<u32>().is_ok());
-    let is_statement =
-        || ["case ", "if (", "raise ", "except ", "#define "].iter().any(|start| before.starts_with(start));
+    let is_statement = || ["if (", "raise ", "except ", "#define "].iter().any(|start| before.starts_with(start));
+    let is_case = || before.starts_with("case ") && (line.indent > 0 || !before.contains(": "));
     let is_underlined = || {
         let next = log.walk(line, Direction::On).next();
         next.is_some_and(|next| next.message().contains('^') && next.message().chars().all(|c| "^~ ".contains(c)))
@@ -113,7 +113,7 @@ fn is_source_code(candidate: &Candidate, before: &str) -> bool {
         || ["warning", "note", "remark"].iter().any(|word| before.contains(word)) && REMARK.is_match(before);
     let is_at_run_time = !candidate.is_of_build() && candidate.role() != Some(Role::Noise);
     let is_compiled_text = line.indent > 0 && (has_margin() || is_underlined());
-    is_at_run_time && (is_compiled_text || is_statement() || is_remark())
+    is_at_run_time && (is_compiled_text || is_statement() || is_case() || is_remark())
 }
 
 /// Not as a part of a name, such as `NCCL_DEBUG=INFO` or `INFOG(1)`.

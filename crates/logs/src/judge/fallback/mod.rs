@@ -159,7 +159,10 @@ pub(super) fn is_mild(text: &str) -> bool {
     let lower = text.to_ascii_lowercase();
     let first_word = lower.trim_start_matches(|c: char| !c.is_ascii_alphabetic());
     let is_marked = |level: &str| {
-        lower.match_indices(level).any(|(at, _)| lower[..at].ends_with(['[', '<']) || lower[..at].ends_with(" - "))
+        let is_whole =
+            |at: usize| !lower[at + level.len()..].trim_start_matches("ing").starts_with(char::is_alphabetic);
+        let mut places = lower.match_indices(level).map(|(at, _)| at).filter(|at| is_whole(*at));
+        places.any(|at| lower[..at].ends_with(['[', '<']) || lower[..at].ends_with(" - "))
     };
     MILD_LEVELS.iter().any(|level| first_word.starts_with(level) || is_marked(level))
         || lower.contains("warning: ")
