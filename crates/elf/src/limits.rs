@@ -6,8 +6,8 @@ pub const MOST_NEEDS: usize = 2048;
 pub const MOST_LIBRARIES: usize = 16_384;
 /// `PATH_MAX`, past which no file opens.
 pub const MOST_NAME_BYTES: usize = 4096;
-/// Linux's limit for one variable, taken for an RPATH too.
-pub const MOST_LIST_BYTES: usize = 128 << 10;
+/// Of an RPATH, in which Spack may pad each of some hundred folders.
+pub const MOST_LIST_BYTES: usize = 1 << 20;
 /// Of one RPATH, `LD_LIBRARY_PATH` or list of preloads.
 pub const MOST_LIST_ENTRIES: usize = 4096;
 /// That one file defines and needs.

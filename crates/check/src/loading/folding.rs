@@ -1,6 +1,6 @@
 //! A program that has lost its modules may lack a hundred libraries, which makes one finding for a reader.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use hpcdoctor_model::text::{counted, listing};
 use hpcdoctor_model::{Evidence, Finding, Report};
 
@@ -18,10 +18,16 @@ pub fn fold_missing_libraries(report: &mut Report) {
     }
     let mut is_folded = vec![false; report.findings.len()];
     for group in groups.into_values().filter(|group| group.len() >= FEWEST_FOLDED) {
-        let (first, others) = (&mut report.findings[group[0].0], &group[1..]);
+        let others = &group[1..];
+        // Each file that lacks something is still named.
+        let mut cited = HashSet::from_iter(report.findings[group[0].0].evidence.iter().map(|it| it.path.clone()));
+        let theirs = others.iter().flat_map(|(index, _)| &report.findings[*index].evidence);
+        let further = Vec::from_iter(theirs.filter(|it| it.path.is_some() && cited.insert(it.path.clone())).cloned());
+        let first = &mut report.findings[group[0].0];
         first.title += &format!(", nor are {}", counted(others.len(), "other library"));
         let names = listing(others.iter().map(|(_, name)| name), usize::MAX);
         first.evidence.push(Evidence::statement(format!("also not found: {names}")));
+        first.evidence.extend(further);
         others.iter().for_each(|(index, _)| is_folded[*index] = true);
     }
     let mut is_folded = is_folded.into_iter();

@@ -135,3 +135,10 @@ fn many_missing_libraries_with_one_cure_are_one_finding() {
         &["nor are 80 other libraries", "lib80.so", "patchelf"],
     );
 }
+
+#[test]
+fn a_folded_finding_names_every_program_that_lacks_a_library() {
+    let lab = hpcdoctor_lab::Lab::new();
+    lab.must("mkdir bin; for i in 1 2 3 4 5; do cp /bin/true bin/tool$i; patchelf --add-needed libgone$i.so bin/tool$i; done");
+    assert_mentions(&check(&lab, "", "bin").findings()[0], &["tool1", "tool2", "tool5"]);
+}

@@ -21,7 +21,10 @@ struct Assignment {
 
 /// Reads `env` or `module list` output, or both, with whatever prose and prompts surround them.
 pub fn pasted_environment(text: &str) -> Result<Env> {
-    let text = text.replace("\\\n", " ");
+    // A backslash continues a command, but in the output of `env` it may end a value.
+    let is_value = |line: &str| !line.ends_with(' ') && line.split_once('=').is_some_and(|it| is_variable_name(it.0));
+    let continued = |line: &str| line.strip_suffix("\\\n").filter(|start| !is_value(start)).map(|it| format!("{it} "));
+    let text = String::from_iter(text.split_inclusive('\n').map(|line| continued(line).unwrap_or_else(|| line.into())));
     let lines = text.split(['\n', '\r']).map(|line| line.trim_start_matches(['>', ' ', '\t']).trim_end());
     let lines: Vec<&str> = lines.filter(|line| !line.is_empty()).collect();
     let assignments = assignments(&lines);
@@ -119,6 +122,7 @@ mod tests {
             "No modules loaded\nCurrently Loaded Modules:\n1) cce/16.0.1 2) craype-network-ofi 3) rocm/5.2.3\nI tried 1) this",
             "module load rocm/6.0.0 cce/16.0.1 # both\nmodule load craype-network-ofi\nmodule swap rocm rocm/5.2.3",
             "me@uan01:~> ml cce/16.0.1 craype-network-ofi\n[me@login1 run]$ ml av fftw\n$ ml rocm/5.2.3 2> log.txt",
+            "ml cce/16.0.1 fftw hdf5 craype-network-ofi rocm/6.0.0; ml -fftw; ml del hdf5; ml sw rocm rocm/5.2.3",
             "module load fftw; module --force purge && module -q load cce/16.0.1 \\\n craype-network-ofi\\\n rocm/5.2.3",
         ] {
             assert_eq!(modules(text), "cce/16.0.1:craype-network-ofi:rocm/5.2.3", "{text}");
@@ -133,6 +137,7 @@ mod tests {
         assert!(matches!(script.fact("LOADEDMODULES"), Fact::Unknown(_)));
         assert!(matches!(unlisted("PE_ENV=CRAY\nPATH=/bin"), Fact::Unknown(_)));
         assert_eq!(unlisted("HOME=/u\nBASH_FUNC_ml%%=() {  a;\nHSA_XNACK=1\n}\nPATH=/bin"), Fact::Absent);
+        assert_eq!(unlisted("SEPARATOR=\\\nHSA_XNACK=1"), Fact::Known("1".into()));
         assert_eq!(unlisted("declare -x HSA_XNACK=\"1\""), Fact::Known("1".into()));
     }
 

@@ -2,7 +2,8 @@
 
 use super::MOST_MODULES;
 
-const VERBS: [&str; 8] = ["load", "add", "swap", "switch", "unload", "rm", "purge", "reset"];
+const VERBS: [&str; 12] =
+    ["load", "add", "swap", "switch", "sw", "unload", "rm", "del", "delete", "remove", "purge", "reset"];
 /// The commands of `ml` that name no module to load.
 const QUERIES: [&str; 10] = ["list", "av", "avail", "spider", "show", "help", "whatis", "use", "save", "restore"];
 
@@ -85,7 +86,7 @@ fn requested_modules<'a>(lines: &[&'a str]) -> Option<Vec<&'a str>> {
         }
         let added = match verb {
             "load" | "add" => &names[..],
-            "swap" | "switch" => &names[names.len().saturating_sub(1)..],
+            "swap" | "switch" | "sw" => &names[names.len().saturating_sub(1)..],
             _ => &[],
         };
         let is_named = |old| names.iter().any(|new| short(new) == short(old) || (is_prgenv(new) && is_prgenv(old)));
@@ -104,16 +105,17 @@ fn module_commands<'a>(lines: &[&'a str]) -> impl Iterator<Item = Vec<&'a str>> 
             return None;
         }
         let words = command[start + 1..].iter().take_while(|word| !word.contains('>'));
-        let mut words: Vec<&str> = words.filter(|word| !word.starts_with('-')).copied().collect();
-        // Lmod's `ml NAME` loads it.
-        if command[start] == "ml" && words.first().is_some_and(|word| !VERBS.contains(word) && !QUERIES.contains(word))
-        {
-            words.insert(0, "load");
+        let (dashed, words): (Vec<&str>, Vec<&str>) = words.partition(|word| word.starts_with('-'));
+        if command[start] != "ml" || words.first().is_some_and(|word| VERBS.contains(word) || QUERIES.contains(word)) {
+            return Some(vec![words]);
         }
-        Some(words)
+        // Lmod's `ml NAME` loads it, and `ml -NAME` unloads it.
+        let unloaded = dashed.iter().map(|word| &word[1..]);
+        Some(vec![["unload"].into_iter().chain(unloaded).collect(), [vec!["load"], words].concat()])
     };
     let code = lines.iter().filter_map(|line| line.split('#').next());
-    code.flat_map(|line| line.split([';', '&', '|'])).filter_map(move |it| words_of(it.split_whitespace().collect()))
+    let commands = code.flat_map(|line| line.split([';', '&', '|']));
+    commands.filter_map(move |it| words_of(it.split_whitespace().collect())).flatten()
 }
 
 /// A word of a listing without the marks that are joined to it, as in `craype/2.7.0(default)`.
