@@ -33,7 +33,7 @@ fn a_file_past_a_limit_is_refused() {
         ("forge '[(10, 1 << 30)]'", "512 MiB of symbol tables"),
         ("forge '[(7, 1 << 21), (8, 1 << 30)]'", "512 MiB of relocations"),
         (&format!("{library} -Wl,-soname,$(printf %05000d 0)"), "4096 bytes in a name"),
-        (&format!("printf -- '-rpath %0200000d' 0 >list; {library} -Wl,@list"), "131072 bytes in a name or path"),
+        (&format!("printf -- '-rpath %02000000d' 0 >list; {library} -Wl,@list"), "1048576 bytes in a name or path"),
         (&format!("{library} -Wl,-rpath,$(seq -s: 5000)"), "4096 folders in an RPATH"),
         (&format!("printf 'V%d {{}};' $(seq 5000) >map; {library} -Wl,--version-script,map"), "4096 symbol versions"),
     ] {
