@@ -142,8 +142,10 @@ impl Session {
                 Machine::new(&fs, &env, Choice { site: site.clone(), gpu: gpu.clone(), elsewhere: elsewhere.is_some() })
             }
         };
+        let is_from_settings = self.options.site.is_none() && self.options.gpu.is_none();
+        let machine = if is_from_settings { machine.context("in hpcdoctor.toml")? } else { machine? };
         Ok(Scene {
-            machine: Arc::new(machine?),
+            machine: Arc::new(machine),
             modules: Arc::new(ModuleSystem::new(&live, &self.own_env, trust_modules.clone())),
             catalog: self.catalog()?,
             loader: Arc::new(Loader::new(fs.clone())),

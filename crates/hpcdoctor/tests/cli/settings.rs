@@ -36,6 +36,8 @@ fn a_slip_in_the_settings_names_the_file_and_the_key() {
         ran.status == Some(2) && ran.stderr.contains("hpcdoctor.toml") && ran.stderr.contains("`ignor`"),
         "{ran:#?}"
     );
+    lab.write("hpcdoctor.toml", "site = 'lumo'\n");
+    assert!(lab.run("hpcdoctor check").stderr.contains("in hpcdoctor.toml"));
 }
 
 #[test]
