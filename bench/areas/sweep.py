@@ -86,7 +86,7 @@ def measure(bench: Bench, case: Case, size: int, limit: float | None) -> float:
         f"{case.peer_name} {duration(theirs)}" if theirs else "",
         f"{theirs / ours:.1f}x" if theirs else "",
         slow,
-        ", ".join(filter(None, [case.at_least and f"{case.at_least:g}x", limit and "linear"])),
+        ", ".join(filter(None, [f"{case.at_least:g}x" if case.at_least else "", "linear" if limit else ""])),
         met=met,
     )
     return worst
