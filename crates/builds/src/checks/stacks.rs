@@ -6,6 +6,7 @@ use hpcdoctor_check::stack::check_versions;
 use hpcdoctor_check::{Scene, mpi_family_of_soname};
 use hpcdoctor_compile::{Compiler, Family};
 use hpcdoctor_elf::Elf;
+use hpcdoctor_inspect::{MPICH, OPEN_MPI};
 use hpcdoctor_model::{Evidence, Facts, Report};
 use hpcdoctor_stack::versions::agree;
 use hpcdoctor_stack::{rocm_of, version_in_path};
@@ -98,8 +99,8 @@ fn mpi_of(scene: &Scene, path: &Path) -> Option<&'static str> {
             || rest == ".a"
             || rest[1..].starts_with(|c: char| c.is_ascii_digit());
         match &*stem.to_lowercase() {
-            "openmpi" | "openmpi3" | "openmpi4" if is_package => Some("Open MPI"),
-            "mpich" | "mvapich" | "mvapich2" if is_package => Some("MPICH"),
+            "openmpi" | "openmpi3" | "openmpi4" if is_package => Some(OPEN_MPI),
+            "mpich" | "mvapich" | "mvapich2" if is_package => Some(MPICH),
             _ => None,
         }
     };

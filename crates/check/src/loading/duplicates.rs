@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 
 use hpcdoctor_elf::{Loaded, Process, Slot};
+use hpcdoctor_inspect::{MPICH, MpiName, OPEN_MPI};
 use hpcdoctor_model::text::listing;
 use hpcdoctor_model::{Evidence, Fact, Facts, Finding, Severity};
 
 use crate::Scene;
 
 const OPENMP_RUNTIMES: [&str; 5] = ["libgomp", "libomp", "libiomp5", "libcraymp", "libnvomp"];
-pub(crate) const CRAY_MPI_COMPILERS: [&str; 6] = ["cray", "gnu", "amd", "aocc", "nvidia", "intel"];
-const OPEN_MPI: &str = "Open MPI";
 const ROCM_RUNTIMES: [&str; 2] = ["libamdhip64", "libhsa-runtime64"];
 
 pub(super) fn findings(scene: &Scene, process: &Process) -> Vec<Finding> {
@@ -85,25 +84,15 @@ fn have_clashing_callers(process: &Process, libraries: &[&Loaded]) -> bool {
     })
 }
 
-/// "Open MPI" or "MPICH", whose ABI an MPI library has; `None` for any other library.
+/// [`OPEN_MPI`] or [`MPICH`], whose ABI an MPI library has; `None` for any other library.
 pub fn mpi_family(loaded: &Loaded) -> Option<&'static str> {
-    let is_open_mpi =
-        || loaded.elf.defines("ompi_mpi_comm_world") || mpi_family_of_soname(loaded.soname()) == Some(OPEN_MPI);
-    is_mpi(unbundled_stem(loaded)).then(|| if is_open_mpi() { OPEN_MPI } else { "MPICH" })
+    let name = MpiName::of(loaded.soname()).filter(|name| name.is_main())?;
+    Some(if loaded.elf.defines("ompi_mpi_comm_world") { OPEN_MPI } else { name.family().unwrap_or(MPICH) })
 }
 
 /// The same, where only the name is at hand.
 pub fn mpi_family_of_soname(soname: &str) -> Option<&'static str> {
-    let (stem, number) = soname.split_once(".so.")?;
-    let family = [("20", OPEN_MPI), ("40", OPEN_MPI), ("12", "MPICH")].into_iter().find(|(its, _)| *its == number);
-    family.filter(|_| is_mpi(stem.split('-').next().unwrap_or(stem))).map(|(_, family)| family)
-}
-
-fn is_mpi(stem: &str) -> bool {
-    let Some(suffix) = stem.strip_prefix("libmpi") else { return false };
-    let compiler =
-        suffix.strip_prefix("ch").unwrap_or(suffix).strip_prefix('_').and_then(|rest| rest.split('_').next());
-    matches!(suffix, "" | "ch" | "_ibm") || compiler.is_some_and(|compiler| CRAY_MPI_COMPILERS.contains(&compiler))
+    MpiName::of(soname)?.family()
 }
 
 /// One library from each ROCm release, where there are two HIP or HSA runtimes or two `rocm-X.Y.Z` folders.

@@ -14,7 +14,6 @@ mod symbols;
 use std::path::Path;
 
 pub use confirm::confirm_loader_failure;
-pub(crate) use duplicates::CRAY_MPI_COMPILERS;
 pub use duplicates::{mpi_family, mpi_family_of_soname};
 pub(crate) use folding::FEWEST_FOLDED;
 pub use folding::fold_missing_libraries;

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use hpcdoctor_inspect::{MPICH, OPEN_MPI};
 use hpcdoctor_model::{EnvChange, Evidence, Finding, Fix, Report, Severity};
 
 use super::fixes::put_first;
@@ -69,15 +70,15 @@ fn listener(program: &Program) -> Option<Listener> {
     if program.uses_cray_mpich() {
         return listener("Cray MPICH", "cray_shasta", &["none", "pmix"]);
     }
-    let is_open_mpi = |mpi| mpi_family(mpi) == Some("Open MPI");
+    let is_open_mpi = |mpi| mpi_family(mpi) == Some(OPEN_MPI);
     if program.mpi().map_or_else(|| program.need(|name| name == "libmpi.so.40").is_some(), is_open_mpi) {
-        return listener("Open MPI", "pmix", &["none", "cray_shasta"]);
+        return listener(OPEN_MPI, "pmix", &["none", "cray_shasta"]);
     }
     let mpi = program.mpi()?;
     // With a PMI library, its build decides what it speaks, and Intel MPI opens the one that a variable names.
     let is_open_ended =
         mpi.elf.needed.iter().any(|name| name.starts_with("libpmi")) || mpi.path.to_string_lossy().contains("intel");
-    listener("MPICH", "pmi2", if is_open_ended { &[] } else { &["none", "cray_shasta", "pmix"] })
+    listener(MPICH, "pmi2", if is_open_ended { &[] } else { &["none", "cray_shasta", "pmix"] })
 }
 
 fn starter(survey: &Survey) -> Option<(Starter, Evidence)> {
@@ -105,12 +106,12 @@ fn starter(survey: &Survey) -> Option<(Starter, Evidence)> {
         (Some(_), _) => {
             let real = survey.files()?.canonicalize(&scene.which(&scene.launcher[0])?).ok()?;
             let family = match real.file_name()?.to_str()? {
-                "orterun" | "prterun" | "prte" => "Open MPI",
-                "mpiexec.hydra" => "MPICH",
+                "orterun" | "prterun" | "prte" => OPEN_MPI,
+                "mpiexec.hydra" => MPICH,
                 _ => scene
                     .fs
                     .exists(&real.with_file_name("ompi_info"))
-                    .then_some("Open MPI")
+                    .then_some(OPEN_MPI)
                     .filter(|_| real.ends_with("mpirun"))?,
             };
             let how = format!("it is started by {}, the launcher of {family}", real.display());

@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use hpcdoctor_elf::{Elf, Loaded, Memo, Process, Slot, for_each_file};
 use hpcdoctor_fs::Metadata;
-use hpcdoctor_inspect::{Compiler, Depth, Format, Inspection, Provenance, inspect};
+use hpcdoctor_inspect::{Compiler, Depth, Format, Inspection, MpiName, Provenance, inspect};
 use hpcdoctor_model::{Evidence, Fact};
 use hpcdoctor_stack::{Install, Route, cuda_of, rocm_of, version_in_path};
 
 use super::survey::Survey;
-use crate::loading::CRAY_MPI_COMPILERS;
 use crate::{Scene, mpi_family};
 
 pub(super) const GTL: &str = "libmpi_gtl_";
@@ -148,10 +147,8 @@ impl<'a> Program<'a> {
     }
 }
 
-/// The `gnu` of `libmpi_gnu_123.so.12` or `libmpifort_gnu_123.so.12`.
 pub(super) fn cray_compiler_of(soname: &str) -> Option<&'static str> {
-    let suffix = soname.strip_prefix("libmpi_").or_else(|| soname.strip_prefix("libmpifort_"))?;
-    CRAY_MPI_COMPILERS.into_iter().find(|name| suffix.starts_with(name))
+    MpiName::of(soname)?.cray_compiler()
 }
 
 fn is_of_stack(soname: &str) -> bool {

@@ -6,12 +6,9 @@ use hpcdoctor_model::Version;
 
 use super::{Component, Gasnet, Names, OpenMp, leading_version, version_after, version_in_folders};
 use crate::elf::Elf;
+use crate::mpi_name::{CRAY_MPICH, MPICH, MpiName, OPEN_MPI};
 use crate::region::Fields;
 use crate::{Depth, FileKind};
-
-const CRAY_MPICH: &str = "Cray MPICH";
-const OPEN_MPI: &str = "Open MPI";
-const MPICH: &str = "MPICH";
 
 /// What stands before the version in an MPI library's own data.
 const MPI_BANNERS: &[(&str, &str)] = &[
@@ -32,23 +29,8 @@ const GASNET_PROVIDERS: &[&str] = &["$GASNetOfiProvidersSupported: ", "$GASNetSu
 
 const DATA: &[&str] = &[".rodata", ".data"];
 
-/// The implementation that a soname belongs to. `libmpi.so.12` is the ABI that MPICH's relatives share.
-fn mpi_of(soname: &str) -> Option<&'static str> {
-    let (stem, number) = soname.split_once(".so")?;
-    let flavour = stem.strip_prefix("libmpi_").or_else(|| stem.strip_prefix("libmpifort_")).unwrap_or_default();
-    match (stem, number) {
-        _ if ["cray", "gnu", "amd", "nvidia", "aocc", "intel"].iter().any(|it| flavour.starts_with(it)) => {
-            Some(CRAY_MPICH)
-        }
-        ("libmpi_mpifh" | "libmpi_usempif08", _) | ("libmpi", ".20" | ".40" | ".80") => Some(OPEN_MPI),
-        ("libmpich" | "libmpichfort" | "libmpichcxx", _) => Some(MPICH),
-        ("libmpi" | "libmpifort", ".12") => Some("MPICH ABI"),
-        ("libmpi_abi", _) => Some("MPI standard ABI"),
-        _ => None,
-    }
-}
-
 pub(super) fn mpi(elf: &Elf, names: &Names, depth: Depth) -> io::Result<Option<Component>> {
+    let mpi_of = |soname: &str| MpiName::of(soname)?.product();
     let is_mpi = elf.dynamic.soname.as_deref().and_then(mpi_of).is_some();
     if depth >= Depth::Full && (is_mpi || names.one_of(Names::MPI).is_some()) {
         let banners = elf.strings_in(DATA, &Vec::from_iter(MPI_BANNERS.iter().map(|(lead, _)| *lead)))?;

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use hpcdoctor_check::mpi_family;
+use hpcdoctor_inspect::OPEN_MPI;
 use hpcdoctor_scheduler::{Kind, Launch, Launcher};
 
 use crate::library::Library;
@@ -51,7 +52,7 @@ impl Line {
 /// The values of `srun --mpi` that may suit the library, the likeliest first.
 pub fn slurm_plugins(mpi: &Library) -> &'static [&'static str] {
     match mpi_family(mpi.file()) {
-        Some("Open MPI") => &["pmix", "pmi2"],
+        Some(OPEN_MPI) => &["pmix", "pmi2"],
         _ if mpi.path().contains("/cray/") => &["cray_shasta", "pmi2"],
         _ => &["pmi2", "pmix"],
     }
@@ -60,7 +61,7 @@ pub fn slurm_plugins(mpi: &Library) -> &'static [&'static str] {
 /// The launchers that were installed with the library. Debian keeps each MPI's under a name of its own.
 pub fn own_launchers(prober: &Prober, mpi: &Library) -> Vec<String> {
     let fs = &prober.scene.fs;
-    let debians = if mpi_family(mpi.file()) == Some("Open MPI") { "mpiexec.openmpi" } else { "mpiexec.mpich" };
+    let debians = if mpi_family(mpi.file()) == Some(OPEN_MPI) { "mpiexec.openmpi" } else { "mpiexec.mpich" };
     let real = fs.canonicalize(&mpi.file().path).unwrap_or_default();
     let beside = |prefix: &Path| {
         [debians, "mpiexec"].map(|name| prefix.join("bin").join(name)).into_iter().find(|it| fs.exists(it))

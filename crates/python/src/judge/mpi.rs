@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use hpcdoctor_check::{mpi_family, mpi_family_of_soname};
 use hpcdoctor_elf::Slot;
+use hpcdoctor_inspect::{MPICH, OPEN_MPI};
 use hpcdoctor_model::text::file_name;
 use hpcdoctor_model::{EnvChange, Evidence, Fact, Facts, Finding, Fix, Report};
 
@@ -14,8 +15,6 @@ use crate::imports::{Cause, Need, Reached};
 /// Packages that are used with MPI, each with the module that is linked with it.
 pub const BINDINGS: [(&str, &str); 4] =
     [("mpi4py", "MPI"), ("petsc4py", "PETSc"), ("slepc4py", "SLEPc"), ("h5py", "h5")];
-const OPEN_MPI: &str = "Open MPI";
-const MPICH: &str = "MPICH";
 /// How the names of modules start, in lower case, with the product and its ABI.
 const MODULES: [(&str, &str, &str); 8] = [
     ("cray-mpich", "Cray MPICH", MPICH),
@@ -118,11 +117,12 @@ fn of_site(run: &Run) -> Vec<SiteMpi> {
         }
     }
     let folders = scene.env.list("LD_LIBRARY_PATH").map(|folder| scene.absolute(folder));
-    let names = [("libmpi.so.40", OPEN_MPI), ("libmpi.so.12", MPICH), ("libmpich.so.12", MPICH)];
+    let names = ["libmpi.so.40", "libmpi.so.12", "libmpich.so.12"];
     let mut chosen =
         folders.filter(|folder| !run.python.owns(folder) && !folder.starts_with("/usr/lib/x86_64-linux-gnu"));
     let on_path = chosen.find_map(|folder| {
-        let &(name, family) = names.iter().find(|(name, _)| scene.fs.exists(&folder.join(name)))?;
+        let name = names.into_iter().find(|name| scene.fs.exists(&folder.join(name)))?;
+        let family = mpi_family_of_soname(name)?;
         let how = Evidence::about(folder.join(name), format!("{}/{name} is on LD_LIBRARY_PATH", folder.display()));
         Some(SiteMpi { product: family, family, how })
     });
