@@ -12,5 +12,7 @@ pub const MOST_LIST_BYTES: usize = 1 << 20;
 pub const MOST_LIST_ENTRIES: usize = 4096;
 /// That one file defines and needs.
 pub const MOST_VERSIONS: usize = 4096;
+/// Symbols under one bucket of a hash table, all of which a look-up may pass.
+pub const MOST_CHAIN_LENGTH: usize = 4096;
 /// Of one file's symbol tables, and of its relocations.
 pub const MOST_TABLE_MIB: usize = 512;

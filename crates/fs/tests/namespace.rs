@@ -1,8 +1,8 @@
-use std::fs;
 use std::os::unix::fs::symlink;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
 
-use hpcdoctor_fs::Fs;
+use hpcdoctor_fs::{Entry, File, Fs, Kind, Metadata, Tree};
 
 #[test]
 fn no_path_or_symlink_leads_out_of_a_root() {
@@ -81,4 +81,32 @@ fn only_a_remembering_view_misses_a_new_file() {
     fs::write(&path, "").unwrap();
     assert!(views[1].refreshed().exists(&path));
     assert_eq!(views.map(|view| view.exists(&path)), [true, false]);
+}
+
+/// Two thousand folders of two thousand entries each.
+struct Crowded;
+
+impl Tree for Crowded {
+    fn symlink_metadata(&self, _: &Path) -> io::Result<Metadata> {
+        Fs::host().metadata(Path::new("/"))
+    }
+
+    fn read_dir(&self, path: &Path) -> io::Result<Vec<Entry>> {
+        let kind = if path == Path::new("/") { Kind::Folder } else { Kind::Special };
+        Ok((0..2000).map(|number| Entry { name: number.to_string().into(), kind }).collect())
+    }
+
+    fn read_link(&self, _: &Path) -> io::Result<PathBuf> {
+        Err(io::ErrorKind::InvalidInput.into())
+    }
+
+    fn open(&self, _: &Path) -> io::Result<File> {
+        Err(io::ErrorKind::IsADirectory.into())
+    }
+}
+
+#[test]
+fn a_walk_stops_at_its_limit_of_entries() {
+    let (_, failures) = Fs::from_tree(Crowded).walk(Path::new("/"), |_| true);
+    assert!(failures[0].1.to_string().contains("the limit of 2000000 files and folders"), "{failures:?}");
 }

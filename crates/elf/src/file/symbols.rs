@@ -11,6 +11,7 @@ use super::layout::{Layout, whole_items};
 use super::tables::read_tables;
 use super::versions::{self, HIDDEN, Record, Version};
 use super::{Outline, Stance, Unloadable};
+use crate::limits::MOST_CHAIN_LENGTH;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Symbol<'a> {
@@ -134,6 +135,9 @@ impl Symbols {
         if !hash.is_empty() {
             let table = if has_gnu_hash { symbols.gnu_table(hash) } else { symbols.system_v_table(hash) };
             symbols.hash = table.ok_or(Unloadable::Damaged("its symbol hash table is invalid"))?;
+            if symbols.has_long_chain() {
+                return Err(Unloadable::past(MOST_CHAIN_LENGTH, "symbols in one hash chain"));
+            }
         }
         Ok(symbols)
     }
@@ -187,6 +191,34 @@ impl Symbols {
     fn system_v_table(&self, table: Range<usize>) -> Option<HashTable> {
         let buckets = table.start + 8..table.start + 8 + self.words(&table).first()?.get(LE) as usize * 4;
         (buckets.end <= table.end).then_some(HashTable::SystemV { chains: buckets.end..table.end, buckets })
+    }
+
+    /// Whether look-ups would take time with the square of the number of symbols.
+    fn has_long_chain(&self) -> bool {
+        let starts = |buckets| self.words(buckets).iter().map(|start| start.get(LE));
+        match &self.hash {
+            HashTable::None => false,
+            // Chains lie end to end, and what follows the last one may be anything.
+            HashTable::Gnu { buckets, chains, first, .. } => {
+                let Some(start) = starts(buckets).max().filter(|start| *start != 0) else { return false };
+                let chains = self.words(chains);
+                let (others, last) = chains.split_at(chains.len().min(start.saturating_sub(*first) as usize));
+                let mut stretches = others.chunks_exact(MOST_CHAIN_LENGTH).chain(last.get(..MOST_CHAIN_LENGTH));
+                stretches.any(|stretch| stretch.iter().all(|hash| hash.get(LE) & 1 == 0))
+            }
+            // Sound chains share no symbol, so together they are no longer than the table.
+            HashTable::SystemV { buckets, chains } => {
+                let mut places = starts(buckets).flat_map(|start| self.system_v_chain(chains, start).enumerate());
+                places.by_ref().take(chains.len() / 4).any(|(place, _)| place == MOST_CHAIN_LENGTH)
+                    || places.next().is_some()
+            }
+        }
+    }
+
+    fn system_v_chain(&self, chains: &Range<usize>, start: u32) -> impl Iterator<Item = u32> {
+        let chains = self.words(chains);
+        let chain = std::iter::successors(Some(start), |index| Some(chains.get(*index as usize)?.get(LE)));
+        chain.take_while(|index| *index != 0)
     }
 
     fn words(&self, range: &Range<usize>) -> &[U32<LE>] {
@@ -348,11 +380,7 @@ impl Symbols {
                 false
             }
             HashTable::SystemV { buckets, chains } => {
-                let chains = self.words(chains);
-                let start = bucket(buckets, elf::hash(query.name));
-                let chain = std::iter::successors(Some(start), |index| Some(chains.get(*index as usize)?.get(LE)));
-                // A damaged chain may be a loop.
-                chain.take_while(|index| *index != 0).take(chains.len()).any(is_taken)
+                self.system_v_chain(chains, bucket(buckets, elf::hash(query.name))).any(is_taken)
             }
         }
     }

@@ -29,7 +29,11 @@ pub enum Unloadable {
 
 impl Unloadable {
     pub(crate) fn check_limit(count: usize, most: usize, what: &str) -> Result<(), Self> {
-        if count > most { Err(Self::PastLimit(format!("goes past the limit of {most} {what}"))) } else { Ok(()) }
+        if count > most { Err(Self::past(most, what)) } else { Ok(()) }
+    }
+
+    pub(crate) fn past(most: usize, what: &str) -> Self {
+        Self::PastLimit(format!("goes past the limit of {most} {what}"))
     }
 
     pub fn is_absent(&self) -> bool {

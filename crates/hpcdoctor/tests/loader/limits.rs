@@ -42,6 +42,17 @@ fn a_file_past_a_limit_is_refused() {
 }
 
 #[test]
+fn a_hash_table_that_is_one_long_chain_is_refused() {
+    let lab = Lab::new();
+    // In the first, names of `az` and `bY` collide. In the second, `aq` and `ba` do.
+    for (style, pair) in [("gnu", "{az,bY}"), ("sysv", "{aq,ba}")] {
+        let making =
+            format!("printf 'int %s;' {} | gcc -shared -xc - -o big.so -Wl,--hash-style={style}", pair.repeat(14));
+        assert_refused(&lab, &making, "big.so", "4096 symbols in one hash chain");
+    }
+}
+
+#[test]
 fn a_process_past_a_limit_is_refused() {
     let lab = app_without_its_library();
     assert_refused(&lab, "export LD_LIBRARY_PATH=$(seq -s: 5000)", "app", "4096 entries in LD_LIBRARY_PATH");
