@@ -65,8 +65,9 @@ pub(crate) fn settle_logs(job: &mut Job) {
     let is_numbered = |name: &str| [&job.id, &job.file_id].iter().any(|id| carries(name, id));
     let mut lacking = Vec::new();
     for path in &named {
-        // A name without the job's number is used again by the next job.
-        let is_shared = !is_numbered(&path.to_string_lossy());
+        // A name without the job's number is used again by the next job. The job's folder was named before it had one.
+        let inner = job.folder.iter().flat_map(|folder| folder.ancestors()).find_map(|top| path.strip_prefix(top).ok());
+        let is_shared = !is_numbered(&inner.unwrap_or(path).to_string_lossy());
         match written(path) {
             Some(time) if is_shared && job.ended.is_some_and(|ended| time > ended + 300) => {
                 lacking.push(format!("{} was written again after the job had ended", path.display()));

@@ -103,10 +103,10 @@ fn nodes_goes_through_pals_on_the_nodes_of_pbs() {
 #[test]
 fn slurms_own_kill_for_memory_is_named_and_a_later_jobs_log_is_not_read() {
     let lab = Lab::new();
-    lab.write("out", "Segmentation fault\n");
+    lab.write("case7/out", "Segmentation fault\n");
     let record = "JobId=7 JobName=a=b c\n   UserId=alice($UID) GroupId=g(1)\n   JobState=OUT_OF_MEMORY Reason=OutOfMemory
    BatchFlag=1 ExitCode=0:125\n   StartTime=$((EPOCHSECONDS - 4000)) EndTime=$((EPOCHSECONDS - 3600))\n   NodeList=n[1-2]
-   AllocTRES=cpu=8,mem=16G,node=2\n   WorkDir=$LAB\n   StdOut=$LAB/out";
+   AllocTRES=cpu=8,mem=16G,node=2\n   WorkDir=$LAB/case7\n   StdOut=$LAB/case7/out";
     script(&lab, "bin/scontrol", &format!("[[ $1 == show ]] && echo \"{record}\""));
     let ran = run(&lab, "", "explain --job 7");
     assert_eq!(ran.rules("error"), ["launcher/out-of-memory"]);
