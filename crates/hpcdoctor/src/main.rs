@@ -2,6 +2,7 @@
 
 mod commands;
 mod inputs;
+mod interruption;
 mod progress;
 mod render;
 mod session;

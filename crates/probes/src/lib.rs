@@ -10,6 +10,7 @@ pub mod headers;
 mod library;
 pub mod mpi;
 pub mod ompt;
+mod scratch;
 mod toolchain;
 mod trial;
 
@@ -19,6 +20,7 @@ use hpcdoctor_check::Scene;
 use hpcdoctor_model::{EnvChange, Facts, Finding};
 
 pub use compiler::probe as probe_compilers;
+pub use scratch::remove_scratch_folders;
 
 /// What every probe works with. The scene must be this machine's.
 #[derive(Clone)]

@@ -13,6 +13,7 @@ use tempfile::TempDir;
 
 use crate::Prober;
 use crate::child::Ran;
+use crate::scratch::scratch_folder;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Language {
@@ -72,11 +73,6 @@ impl Language {
 fn words_of(scene: &Scene, variable: &str) -> Vec<String> {
     let value = scene.env.get(variable).unwrap_or_default();
     shlex::split(value).unwrap_or_else(|| value.split_whitespace().map(String::from).collect())
-}
-
-pub fn scratch_folder() -> Result<TempDir> {
-    let made = tempfile::Builder::new().prefix("hpcdoctor-").tempdir();
-    made.context("cannot make a scratch folder; set TMPDIR to one that you can write in")
 }
 
 impl Compiler {

@@ -10,12 +10,12 @@ use hpcdoctor_model::Report;
 use hpcdoctor_model::text::{listing, quote};
 use hpcdoctor_probes::fabric::{self, Hints};
 use hpcdoctor_probes::headers::{self, Family};
-use hpcdoctor_probes::{Prober, mpi, ompt, probe_compilers};
+use hpcdoctor_probes::{Prober, mpi, ompt, probe_compilers, remove_scratch_folders};
 use hpcdoctor_scheduler::{Launch, Launcher};
 
 use super::binding::line::LaunchLine;
-use crate::progress;
 use crate::session::Session;
+use crate::{interruption, progress};
 
 /// Does it really work here? Runs small live tests, and never asks for an allocation
 #[derive(clap::Args)]
@@ -120,6 +120,7 @@ pub fn run(args: Args, session: &Session) -> Result<ExitCode> {
     if refuses_root || options.env.is_some() || options.snapshot.is_some() {
         bail!("a probe runs on this node and in this shell; for --root, --env or --snapshot use `hpcdoctor check`");
     }
+    interruption::end_after(remove_scratch_folders)?;
     let limit = Duration::from_secs(args.timeout);
     let prober = Prober { scene: session.scene()?, limit, is_named: args.probe.is_some() };
     let mut report = Report::default();

@@ -15,8 +15,8 @@ use hpcdoctor_model::{Report, Table};
 use hpcdoctor_reduce::{Reduction, Request, is_same_crash, reduce};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
+use crate::interruption;
 use crate::render::{self, Format, markdown};
 use crate::session::Session;
 
@@ -82,7 +82,7 @@ pub fn run(args: Args, session: &Session) -> Result<ExitCode> {
     render::report(&Report::default(), options.format, false)?;
     let scene = session.scene()?;
     let interrupted = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM, SIGHUP, SIGQUIT] {
+    for signal in interruption::ending() {
         signal_hook::flag::register(signal, interrupted.clone())?;
     }
     let (mut report, reduction) = reduce(

@@ -8,7 +8,7 @@ const PLACE: &str = "in emit_move_insn, at expr.cc";
 fn cvise_goes_further_and_an_interrupt_keeps_its_best_and_leaves_no_child() {
     let lab = lab_with("task.c");
     let ran = lab.run(
-        "TMPDIR=$LAB/tmp hpcdoctor reduce --time-limit 3m --format json -- gcc -fopenmp -c task.c 2>log &
+        "set -m; TMPDIR=$LAB/tmp hpcdoctor reduce --time-limit 3m --format json -- gcc -fopenmp -c task.c 2>log &
         until grep -qs C-Vise log || ! kill -0 $!; do sleep 0.1; done
         size=$(wc -c <task-crash/crash.c)
         while [ $(wc -c <task-crash/crash.c) -ge $size ] && kill -0 $!; do sleep 0.1; done
@@ -42,4 +42,14 @@ fn the_time_limit_ends_a_compiler_that_hangs_and_keeps_the_best() {
     assert_eq!(ran.json()["reduction"]["end"], "out-of-time");
     assert!(lab.run("gcc -fopenmp -c task-crash/crash.c").stderr.contains(PLACE));
     assert_eq!(lab.run("sleep 0.5; ls -l /proc/*/cwd 2>/dev/null | grep $LAB/tmp").stdout, "");
+}
+
+#[test]
+fn under_nohup_a_hang_up_does_not_stop_it() {
+    let lab = lab_with("task.c");
+    lab.write("cc", "#!/bin/sh\nkill -HUP $(cat $LAB/pid)\nexec gcc \"$@\"\n");
+    let ran = lab.run(
+        "chmod +x cc; echo $$ >pid; exec nohup hpcdoctor reduce --no-cvise --format json -- ./cc -fopenmp -c task.c",
+    );
+    assert!(ran.json()["reduction"]["lines"].as_u64().unwrap() < 10, "{ran:#?}");
 }

@@ -11,7 +11,8 @@ use hpcdoctor_model::text::{command_line, counted, listing};
 use hpcdoctor_model::{EnvChange, Evidence, Finding, Fix, Report, Severity, Table};
 
 use crate::child::Ran;
-use crate::toolchain::{Compiler, Failure, Language, scratch_folder, without_folder};
+use crate::scratch::scratch_folder;
+use crate::toolchain::{Compiler, Failure, Language, without_folder};
 use crate::{Prober, distinct, row};
 pub use family::Family;
 use uses::Use;

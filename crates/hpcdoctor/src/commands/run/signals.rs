@@ -15,6 +15,7 @@ use libc::{
 use rustix::process::{Pid, getpgid, getpgrp, getpid};
 
 use super::system::{self, SignalSet};
+use crate::interruption::ending;
 
 /// The signals of job control are left out: they stop this process together with the command.
 const PASSED_ON: [i32; 12] =
@@ -34,11 +35,6 @@ pub struct Signals {
 
 fn passed_on() -> impl Iterator<Item = i32> {
     PASSED_ON.into_iter().chain(libc::SIGRTMIN()..=libc::SIGRTMAX())
-}
-
-/// Those that ask a process to end, without any that `nohup` or a shell has it ignore.
-fn ending() -> impl Iterator<Item = i32> {
-    [SIGHUP, SIGINT, SIGQUIT, SIGTERM].into_iter().filter(|signal| !system::is_ignored(*signal))
 }
 
 fn awaited() -> SignalSet {

@@ -69,15 +69,6 @@ pub fn set_ignored(signal: i32, is_ignored: bool) -> bool {
     unsafe { libc::signal(signal, if is_ignored { libc::SIG_IGN } else { libc::SIG_DFL }) == libc::SIG_IGN }
 }
 
-pub fn is_ignored(signal: i32) -> bool {
-    let mut action = MaybeUninit::<libc::sigaction>::zeroed();
-    // SAFETY: with no new action it only fills in the old one, for which zeroes are valid too.
-    unsafe {
-        libc::sigaction(signal, std::ptr::null(), action.as_mut_ptr());
-        action.assume_init().sa_sigaction == libc::SIG_IGN
-    }
-}
-
 pub fn send(pid: Pid, signal: i32) {
     // SAFETY: it touches no memory.
     unsafe { libc::kill(pid.as_raw_pid(), signal) };
