@@ -92,7 +92,7 @@ fn hip_is_not_run_from_a_noexec_scratch_folder() {
 #[test]
 fn an_interruption_leaves_no_scratch_folder() {
     let lab = Lab::new();
-    lab.write("cc.sh", "ls $TMPDIR | grep hpcdoctor- >>$LAB/seen && kill -TERM $PPID && exec sleep 60");
+    lab.write("cc.sh", "ls $LAB/scratch | grep hpcdoctor- >>$LAB/seen && kill -TERM $PPID && exec sleep 60");
     let probe = format!("TMPDIR=$LAB/scratch CC=\"sh $LAB/cc.sh\" {PROBE}");
     assert_eq!(lab.run(&format!("mkdir scratch; {probe}; echo $?; ls -A scratch")).stdout, "143\n");
     assert!(lab.read("seen").starts_with("hpcdoctor-"));
