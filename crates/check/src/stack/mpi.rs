@@ -12,13 +12,14 @@ use super::survey::Survey;
 const SWITCH: &str = "MPICH_GPU_SUPPORT_ENABLED";
 
 /// The suffixes of the Cray MPICH builds that suit each Fortran compiler, and the `PrgEnv` that brings one.
-const BINDINGS: [(&str, &[&str]); 6] = [
+const BINDINGS: [(&str, &[&str]); 7] = [
     (Compiler::CCE, &["cray"]),
     (Compiler::GCC, &["gnu"]),
     ("AMD Flang", &["amd", "aocc"]),
     ("Classic Flang", &["amd", "aocc"]),
     ("Flang", &["amd", "aocc"]),
-    ("NVIDIA HPC", &["nvidia"]),
+    (Compiler::NVIDIA_HPC, &["nvidia"]),
+    (Compiler::INTEL_FORTRAN, &["intel"]),
 ];
 
 pub(super) fn check(survey: &Survey, report: &mut Report) {

@@ -22,6 +22,26 @@ fn start_up_objects_do_not_count_as_compilers() {
     assert_eq!(built("debug"), [r#"GCC 12.2.0 ["C++","Fortran"]"#]);
 }
 
+/// These compilers cannot be installed here, so their marks and symbols stand in for them.
+#[test]
+fn a_compiler_that_leaves_no_mark_is_known_by_its_runtime() {
+    let shop = Shop::new();
+    let ifort =
+        "Intel(R) Fortran Intel(R) 64 Compiler for applications running on Intel(R) 64, Version 18.0.0.128 Build 1";
+    for (mark, symbols, expected) in [
+        ("", "__intel_new_feature_proc_init", "Intel null []"),
+        ("", "__intel_new_feature_proc_init, for_set_reentrancy", r#"Intel Fortran null ["Fortran"]"#),
+        (ifort, "for_write_seq_lis", r#"Intel Fortran 18.0.0.128 ["Fortran"]"#),
+        ("Intel(R) Fortran 24.0-1640", "for_write_seq_lis", r#"Intel Fortran 24.0 ["Fortran"]"#),
+        (" NVC++ 23.9-0", "pghpf_init", r#"NVIDIA HPC 23.9 ["Fortran"]"#),
+        ("PGF90 13.9-0", "pghpf_init", r#"PGI 13.9 ["Fortran"]"#),
+        ("", "wait_for_stop_core", "GCC 12.2.0 []"),
+    ] {
+        shop.lab.program("app", &format!(r#"asm(".ident \"{mark}\""); int {symbols}; int main() {{}}"#), "");
+        assert_eq!(rows(&shop.inspect("app")["built_with"], "compiler version languages"), [expected]);
+    }
+}
+
 #[test]
 fn mpi_and_rocm_come_from_sonames_folders_and_the_compiler() {
     let shop = Shop::new();

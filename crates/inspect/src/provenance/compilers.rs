@@ -18,10 +18,35 @@ const MARKS: &[(&str, &str, Option<&str>)] = &[
     ("clang version", Compiler::CLANG, None),
     ("flang version", "Flang", Some("Fortran")),
     ("F90 Flang -", "Classic Flang", Some("Fortran")),
-    ("NVC++", "NVIDIA HPC", None),
-    ("NVFORTRAN", "NVIDIA HPC", Some("Fortran")),
+    ("NVC++", Compiler::NVIDIA_HPC, None),
+    ("NVFORTRAN", Compiler::NVIDIA_HPC, Some("Fortran")),
+    ("PGF90 ", "PGI", Some("Fortran")),
+    ("Intel(R) Fortran", Compiler::INTEL_FORTRAN, Some("Fortran")),
+    (
+        "Fortran Intel(R) 64 Compiler for applications running on Intel(R) 64, Version",
+        Compiler::INTEL_FORTRAN,
+        Some("Fortran"),
+    ),
+    (
+        "Fortran Intel(R) 64 Compiler Classic for applications running on Intel(R) 64, Version",
+        Compiler::INTEL_FORTRAN,
+        Some("Fortran"),
+    ),
+    ("applications running on Intel(R) 64, Version", "Intel Classic", None),
     ("oneAPI DPC++/C++ Compiler", "Intel oneAPI", None),
     ("rustc version", "rustc", None),
+];
+
+/// Compilers that leave no mark without `-g`, by how the symbols of their runtimes start. Those of Fortran come first.
+pub(super) const RUNTIMES: &[(&[&str], &str, Option<&str>)] = &[
+    (
+        &["for_set_reentrancy", "for_write_seq_", "for_stop_core", "for_alloc_allocatable"],
+        Compiler::INTEL_FORTRAN,
+        Some("Fortran"),
+    ),
+    (&["pghpf_init", "pgf90io_"], Compiler::NVIDIA_HPC, Some("Fortran")),
+    (&["__intel_new_feature_proc_init", "__intel_new_proc_init"], "Intel", None),
+    (&["__pgi_data_section_start"], Compiler::NVIDIA_HPC, None),
 ];
 
 /// GCC's producers go on with the standard's year, as in `GNU C++17 12.2.0 -O2`.
@@ -64,6 +89,7 @@ impl Records {
             }
         }
         settle_cce(elf, &mut found);
+        add_by_runtime(names, &mut found);
         let gfortran = names.one_of(Names::GFORTRAN);
         let lines = self.gcc_lines(elf);
         // Every linked file has GCC's lines, from start-up objects. They count if nothing else made it.
@@ -153,6 +179,17 @@ fn gnu_producer(line: &str) -> Option<Compiler> {
         GNU_PRODUCERS.iter().find_map(|(mark, language)| Some((line.strip_prefix(mark)?, *language)))?;
     let version = leading_version(rest.split_once(' ')?.1)?;
     Some(Compiler::new(Compiler::GCC, Some(version), Some(language), line.split(" -").next()?))
+}
+
+fn add_by_runtime(names: &Names, found: &mut Vec<Compiler>) {
+    for &(symbols, name, language) in RUNTIMES {
+        let explains =
+            |it: &Compiler| it.compiler != Compiler::GCC && language.is_none_or(|its| it.languages.contains(&its));
+        if let Some(symbol) = names.one_of(symbols).filter(|_| !found.iter().any(explains)) {
+            let version = found.iter().find(|it| it.compiler == name).and_then(|it| it.version.clone());
+            add(found, Compiler::new(name, version, language, symbol));
+        }
+    }
 }
 
 /// CCE's Fortran leaves no version of its own without `-g`, but its driver records the runtime's folder.

@@ -47,6 +47,8 @@ impl Compiler {
     pub const GCC: &str = "GCC";
     pub const AMD_CLANG: &str = "AMD Clang";
     pub const CLANG: &str = "Clang";
+    pub const NVIDIA_HPC: &str = "NVIDIA HPC";
+    pub const INTEL_FORTRAN: &str = "Intel Fortran";
     pub const NVCC: &str = "nvcc";
 }
 
@@ -119,7 +121,8 @@ impl Names {
 
     fn read(elf: &Elf, depth: Depth) -> io::Result<Self> {
         let table = if elf.has(".strtab") { ".strtab" } else { ".dynstr" };
-        let needles = [Self::GFORTRAN, Self::GASNET, Self::MPI].concat();
+        let runtimes = compilers::RUNTIMES.iter().map(|(symbols, ..)| *symbols);
+        let needles = Vec::from_iter(runtimes.chain([Self::GFORTRAN, Self::GASNET, Self::MPI])).concat();
         Ok(Self(if depth >= Depth::Full { elf.strings_in(&[table], &needles)? } else { Vec::new() }))
     }
 
