@@ -79,6 +79,15 @@ fn a_reader_that_has_stalled_does_not_keep_a_terminated_job_alive() {
 }
 
 #[test]
+fn a_command_whose_output_never_got_out_has_not_succeeded() {
+    let ended = Lab::new().must(&format!(
+        "{AWAIT}; mkfifo out; exec 3<>out; hpcdoctor run -- sh -c 'seq 30000; echo $$ >pid' &>out &
+        await '[ -s pid ] && ! kill -0 $(<pid) 2>&-'; kill $!; await \"! kill -0 $! 2>&-\"; wait $! || echo $?"
+    ));
+    assert_eq!(ended, "1\n");
+}
+
+#[test]
 fn a_terminal_stays_a_terminal() {
     let lab = Lab::new();
     lab.write(
