@@ -21,6 +21,7 @@ pub const BLUE: Style = AnsiColor::BrightBlue.on_default().bold();
 const MOST_EVIDENCE: usize = 8;
 /// A longer line is cut down to the part around the underline.
 const MOST_QUOTED_BYTES: usize = 400;
+const AS_ABOVE: &str = "as above";
 
 pub fn report(report: &Report, verbose: bool) -> String {
     let mut page = Page::new();
@@ -29,11 +30,12 @@ pub fn report(report: &Report, verbose: bool) -> String {
         page.table(table);
         page.gap();
     }
-    for finding in &report.findings {
-        page.finding(finding, finding.severity.as_str(), verbose);
-    }
-    for finding in report.harmless.iter().filter(|_| verbose) {
-        page.finding(finding, "harmless", verbose);
+    let harmless = report.harmless.iter().filter(|_| verbose).map(|finding| (finding, "harmless"));
+    let mut above = None;
+    for (finding, kind) in report.findings.iter().map(|it| (it, it.severity.as_str())).chain(harmless) {
+        page.finding(finding, kind, verbose);
+        page.advice(finding, above.replace(finding), verbose);
+        page.gap();
     }
     for table in following {
         page.table(table);
@@ -155,16 +157,29 @@ impl Page {
         if !hidden.is_empty() {
             self.paragraph(&bullet, &hanging, &format!("and {} (-v shows them)", counted(hidden.len(), "more place")));
         }
+    }
+
+    /// What the finding `above` has just said is not said again.
+    fn advice(&mut self, finding: &Finding, above: Option<&Finding>, verbose: bool) {
+        let twin = above.filter(|above| above.rule == finding.rule);
         let why = match finding.confidence {
             hpcdoctor_model::Confidence::Proven => "why".into(),
             unsure => format!("why ({unsure})"),
         };
-        self.paragraph(&format!("{BOLD}{why}{BOLD:#}: "), "  ", &finding.explanation);
-        for source in finding.sources.iter().filter(|_| verbose) {
+        let is_explained = twin.is_some_and(|twin| twin.explanation == finding.explanation);
+        self.paragraph(
+            &format!("{BOLD}{why}{BOLD:#}: "),
+            "  ",
+            if is_explained { AS_ABOVE } else { &finding.explanation },
+        );
+        for source in finding.sources.iter().filter(|_| verbose && twin.is_none()) {
             self.line("see: ", DIM, source);
         }
-        finding.fixes.iter().for_each(|fix| self.fix(fix));
-        self.gap();
+        if twin.is_some_and(|twin| twin.fixes == finding.fixes && !twin.fixes.is_empty()) {
+            self.fix(&Fix::advice(AS_ABOVE));
+        } else {
+            finding.fixes.iter().for_each(|fix| self.fix(fix));
+        }
     }
 
     fn quotation(&mut self, evidence: &Evidence, line: u64, digits: usize, colour: Style) {

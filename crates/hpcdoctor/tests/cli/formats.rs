@@ -1,6 +1,6 @@
 //! Each output format is valid, and keeps a log's text as text.
 
-use hpcdoctor_lab::tool;
+use hpcdoctor_lab::{Lab, tool};
 
 use crate::failed_job;
 
@@ -40,6 +40,16 @@ fn text_is_wrapped_and_coloured_only_on_request_and_passes_no_control_character(
     assert!(!text("CLICOLOR_FORCE=1 NO_COLOR=1").contains('\u{1b}'));
     let narrow = text("COLUMNS=60");
     assert!(narrow.lines().skip_while(|line| !line.starts_with("why")).all(|line| line.len() <= 60), "{narrow}");
+}
+
+#[test]
+fn text_does_not_repeat_the_advice_of_the_finding_above() {
+    let lab = Lab::new();
+    ["gone/libone.so", "gone/libtwo.so"].into_iter().for_each(|path| _ = lab.library(path, "", ""));
+    lab.program("app", "int main() {}", "gone/*");
+    let text = lab.run("rm -r gone; hpcdoctor check app").stdout;
+    assert_eq!(text.matches("why: This shared library").count(), 1, "{text}");
+    assert!(text.contains("libtwo.so is not found") && text.contains("why: as above\nfix: as above\n"), "{text}");
 }
 
 #[test]
