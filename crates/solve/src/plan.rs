@@ -76,7 +76,15 @@ impl Planner<'_, '_> {
             let opens = |other: &ModuleId| {
                 relations.site.ways(*other).into_iter().flatten().flatten().any(|any| any.contains(&id))
             };
-            !self.wanted.contains(&id) && coming.iter().any(brings) && (self.is_lmod() || !coming.iter().any(opens))
+            let needs = |other: &ModuleId| {
+                relations
+                    .of(*other)
+                    .requirements
+                    .iter()
+                    .any(|needed| !needed.is_automatic && needed.options.contains(&id))
+            };
+            let comes_in_time = coming.iter().position(brings).is_some_and(|at| !coming[..=at].iter().any(needs));
+            !self.wanted.contains(&id) && comes_in_time && (self.is_lmod() || !coming.iter().any(opens))
         };
         let named: Vec<ModuleId> = coming.iter().copied().filter(|id| !comes_anyway(*id)).collect();
         [self.line("unload", &leaving), self.line("load", &named)].into_iter().flatten().collect()
@@ -113,8 +121,10 @@ impl Planner<'_, '_> {
             }
             done = lines.len();
             // A wanted module such as `cpe` may be there to change the versions of those that are loaded.
+            // In Lmod an alias gives way to the version that it loads.
             let serves = |loaded: &str, id: ModuleId| {
-                let may_change = self.relations.is_loaded(id) && !self.wanted.contains(&id);
+                let is_alias = self.set.iter().any(|version| self.relations.stands_for(id, *version));
+                let may_change = is_alias || self.relations.is_loaded(id) && !self.wanted.contains(&id);
                 loaded == self.relations.site.name(id) || may_change && short_name(loaded) == self.relations.slot(id)
             };
             let lacks = |id: &ModuleId| !env.list("LOADEDMODULES").any(|loaded| serves(loaded, *id));

@@ -88,7 +88,13 @@ impl<'a> Relations<'a> {
         let refuses = |one, other| self.of(one).conflicts.iter().any(|name| self.site.is_meant(other, name));
         // Conflicts are tested only on loading, so two that are loaded have passed.
         let are_proven = self.is_loaded(a) && self.is_loaded(b);
-        a != b && !are_proven && (self.are_rivals(a, b) || refuses(a, b) || refuses(b, a))
+        let take_turns = || self.are_rivals(a, b) && !self.stands_for(a, b) && !self.stands_for(b, a);
+        a != b && !are_proven && (take_turns() || refuses(a, b) || refuses(b, a))
+    }
+
+    /// As `python/recommended` does for the `python/3.9` that it loads.
+    pub fn stands_for(&self, alias: ModuleId, version: ModuleId) -> bool {
+        self.slot(alias) == self.slot(version) && alias != version && self.loads(alias, version)
     }
 
     /// The module itself, and all that could take its place.

@@ -2,8 +2,8 @@
 
 use hpcdoctor_check::Scene;
 use hpcdoctor_model::text::listing;
-use hpcdoctor_model::{Facts, Finding, Report};
-use hpcdoctor_modules::{Failure, ModuleId};
+use hpcdoctor_model::{Env, Facts, Finding, Report};
+use hpcdoctor_modules::{Effect, Failure, ModuleId};
 
 use crate::conflict;
 use crate::judge::{Judge, faults_among};
@@ -49,6 +49,27 @@ impl Solver<'_> {
 
     /// The best set that raises no error.
     pub fn solve(&mut self, needs: &[Need], proves: bool) -> Option<Candidate> {
+        self.search(needs, proves).or_else(|| match needs {
+            [only] if proves && self.best(needs).best.is_none() => self.as_it_comes(only),
+            _ => None,
+        })
+    }
+
+    /// A bundle may swap out what it has just loaded, which looks to the search like a conflict.
+    fn as_it_comes(&self, need: &Need) -> Option<Candidate> {
+        let wanted = need.options.iter().copied().min_by_key(|id| self.relations.promise(*id))?;
+        let set = [self.relations.site.loaded(), &[wanted]].concat();
+        let planner = Planner { scene: self.scene, relations: self.relations, set: &set, wanted: vec![wanted] };
+        let Proof::Loaded { lines, env } = planner.prove() else { return None };
+        Some(self.proven(set, lines, env)).filter(|candidate| !candidate.report.has_error())
+    }
+
+    fn proven(&self, set: Vec<ModuleId>, lines: Vec<Line>, env: Env) -> Candidate {
+        let modules = env.list("LOADEDMODULES").map(String::from).collect();
+        Candidate { set, lines, modules, report: self.judge.report_in(&self.scene.with_env(env)), is_proven: true }
+    }
+
+    fn search(&mut self, needs: &[Need], proves: bool) -> Option<Candidate> {
         let mut passable = None;
         for _ in 0..MOST_PROOFS {
             let Some((_, set)) = self.best(needs).best else { return passable };
@@ -73,11 +94,8 @@ impl Solver<'_> {
                     continue;
                 }
             };
-            let modules = env.list("LOADEDMODULES").map(String::from).collect();
-            let scene = self.scene.with_env(env);
-            let report = self.judge.report_in(&scene);
-            let surprises = self.surprises(&set, faults_among(report.findings.clone(), &scene.env));
-            let candidate = Candidate { set: set.clone(), lines, modules, report, is_proven: true };
+            let candidate = self.proven(set.clone(), lines, env.clone());
+            let surprises = self.surprises(&set, faults_among(candidate.report.findings.clone(), &env));
             if surprises.is_empty() {
                 return Some(candidate);
             }
@@ -102,14 +120,19 @@ impl Solver<'_> {
     fn blame_load(&mut self, set: &[ModuleId], failure: &Failure) {
         let site = self.relations.site;
         let (why, named) = conflict::failure(failure);
-        let is_culprit = |id: &ModuleId| match failure {
+        let is_culprit = |id: &ModuleId| {
+            match failure {
             Failure::Refused { message } => {
                 message.contains(&site.file(*id)) || message.split(' ').any(|word| word == site.name(*id))
             }
             Failure::Conflict { with, .. } => {
                 named == Some(site.name(*id)) || with.iter().any(|name| site.matching(name).contains(id))
             }
+            Failure::Unknown { module, .. } => site.module(*id).effects().any(|effect| {
+                matches!(effect, Effect::Needs(names) | Effect::Loads(names) if names.split('\t').any(|name| name == module))
+            }),
             _ => false,
+        }
         };
         let mut culprits: Vec<ModuleId> = set.iter().copied().filter(is_culprit).collect();
         if culprits.is_empty() {

@@ -186,3 +186,42 @@ fn indexing_starts_and_writes_nothing_and_survives_broken_modulefiles() {
     assert_eq!(site.solved("app"), "module load app/1");
     assert!(!site.lab.path("marker").exists());
 }
+
+#[test]
+fn what_follows_a_sites_own_tcl_package_is_read() {
+    for flavor in BOTH {
+        let site = Small::new(flavor);
+        site.lab
+            .write("tcl/pkgIndex.tcl", "package ifneeded site 1 {package provide site 1; proc on_login {} {return 0}}");
+        let code = "lappend auto_path @/tcl\npackage require site\nif [on_login] {setenv A 1}\nprereq cc/1";
+        site.module("core/mpi/1", code).module("core/cc/1", "").module("core/cc/2", "");
+        assert_eq!(site.solved("mpi"), "module load cc/1 mpi/1");
+    }
+}
+
+#[test]
+fn a_module_may_stand_for_a_version_of_itself() {
+    for flavor in BOTH {
+        let site = Small::new(flavor);
+        site.module("core/python/recommended", "module load python/3.9").module("core/python/3.9", "");
+        assert_eq!(site.solved("python/recommended"), "module load python/recommended");
+    }
+}
+
+#[test]
+fn what_a_later_module_brings_is_named_if_an_earlier_one_needs_it() {
+    for flavor in BOTH {
+        let site = Small::new(flavor);
+        site.module("core/libs/1", "conflict libs").module("core/libs/2", "conflict libs");
+        site.module("core/mpi/1", "prereq libs").module("core/tools/1", "prereq mpi\nmodule load libs/1");
+        assert_eq!(site.solved("tools"), "module load libs/1 mpi/1 tools/1");
+    }
+}
+
+#[test]
+fn a_bundle_may_swap_out_what_it_has_brought() {
+    let site = Small::new(Flavor::Lmod);
+    site.module("core/blas/1", "").module("core/blas/2", "").module("core/base/1", "module load blas/1");
+    site.module("core/bundle/1", "module load base/1\nmodule swap blas/1 blas/2");
+    assert_eq!(site.solved("bundle"), "module load bundle/1");
+}

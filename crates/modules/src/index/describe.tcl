@@ -11,7 +11,8 @@ proc say {args} {
 }
 proc nothing {args} {}
 proc constant {value args} {return $value}
-proc guess {args} {say inexact}
+# The answer also does as a condition, so that the rest of the file is read.
+proc guess {args} {say inexact; return 0}
 proc located {path} {expr {$::root ne {} && [file exists $::root$path] ? "$::root$path" : $path}}
 proc operands {words} {lsearch -all -inline -not -glob $words -*}
 # A version may stand apart from its name, as in `gcc @12:`. What is optional is no requirement.
@@ -88,7 +89,7 @@ set words {
     depends-on-any {all loads} depends-on {each loads} always-load {each loads} is-loaded is-loaded is-avail {constant 1}
     module module module-info module-info module-version module-version module-alias {all alias}
     hide-version {all hide} hide-modulefile {all hide} module-hide {each hide} module-forbid {each hide}
-    file file_query source evaluate unknown guess
+    file file_query source evaluate package guess unknown guess
 }
 foreach word {puts module-whatis remove-path unsetenv set-alias unset-alias set-function add-property complete} {
     dict set words $word nothing
