@@ -80,7 +80,8 @@ impl Site {
     fn run_tool(&self, env: &Env, request: &Request, arguments: Vec<String>) -> Result<Outcome, Why> {
         let variables = self.variables(env)?;
         let mut ran = self.run_once(env, &arguments, &variables)?;
-        // A module added an entry that the script had added too. Only if it sees the script's can the tool merge them.
+        self.admit_expected_words(env, &request.operands, &ran.0);
+        // Or a module added an entry that the script had added too, which the tool can merge only if it sees both.
         let unmasked = self.variables(env)?;
         if unmasked != variables {
             ran = self.run_once(env, &arguments, &unmasked)?;
@@ -89,6 +90,7 @@ impl Site {
         if request.action == Action::Ask {
             return Ok(Outcome::new(env.clone(), Status::Answered(outcome.status == Status::Done)));
         }
+        self.vet_masked_words(env, &outcome)?;
         note_changes(&mut outcome, env, request, &stderr);
         let touched = outcome.loaded.iter().chain(&outcome.inactive);
         self.vet_withheld(&outcome.env, touched.map(String::as_str))?;

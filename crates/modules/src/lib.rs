@@ -16,6 +16,7 @@ mod tool;
 mod trust;
 mod versions;
 mod withheld;
+mod words;
 
 pub use index::{Effect, Hierarchy, ModuleId, Modulefile, Way};
 use names::tidied;

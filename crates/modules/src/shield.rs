@@ -1,8 +1,8 @@
 //! Keeps a script's variables from steering the tool, and yet gives the values that bash would get.
 //!
 //! A value that the starting environment had, or that the tool printed, is vouched for and reaches the
-//! tool as it is. Any other path or shell syntax is *masked*: it becomes a path under `/dev/null`, where
-//! nothing can be found or run, and is turned back in what the tool prints.
+//! tool as it is. Any other is *masked*: it becomes text that names no file, whatever a modulefile
+//! joins it to, and is turned back in what the tool prints.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -11,8 +11,14 @@ use foldhash::{HashMap, HashSet};
 use hpcdoctor_model::text::is_variable_name;
 use hpcdoctor_model::{Env, Fact};
 
-/// How every mask starts.
-pub(crate) const MASK: &str = "/dev/null/hpcdoctor-";
+/// Part of every mask. Its last name is longer than a file's can be, so nobody can make such a folder.
+pub(crate) const MASK: &str = "/dev/null/hpcdoctor\
+    ________________________________________________________________\
+    ________________________________________________________________\
+    ________________________________________________________________\
+    ________________________________________________________________";
+/// Leads the mask of a word, since the tool would tidy a first `/` away in `/projects/WORD`.
+const WORD: &str = "hpcdoctor-word";
 /// Just under the kernel's limit for one variable.
 const MOST_VALUE_BYTES: usize = 120 << 10;
 
@@ -117,16 +123,26 @@ impl Shield {
         Ok(variables)
     }
 
+    /// The words in `env` that are masked, each with its variable.
+    pub fn masked_words<'e>(&self, env: &'e Env) -> Vec<(&'e str, &'e str)> {
+        let entries = env.iter().flat_map(|(name, value)| value.split(':').map(move |entry| (name, entry)));
+        entries.filter(|(name, entry)| is_word(name, entry) && !self.vouches(name, entry)).collect()
+    }
+
     /// A value with its entries masked where they must be. `None` if no process can be given it.
     fn shown(&self, name: &str, value: &str, is_trusted: impl Fn(&str) -> bool) -> Option<String> {
         (value.len() <= MOST_VALUE_BYTES && !value.contains('\0')).then_some(())?;
         let passes = |entry: &str| {
             entry.is_empty()
                 || self.vouches(name, entry)
-                || role(name) == Role::Data && is_plain(entry) && (!entry.contains('/') || is_trusted(entry))
+                || role(name) == Role::Data && is_plain(entry) && is_trusted(entry)
         };
-        let entries: Vec<_> =
-            value.split(':').map(|entry| if passes(entry) { entry.into() } else { mask(entry) }).collect();
+        let show = |entry: &str| match entry {
+            _ if passes(entry) => entry.into(),
+            _ if is_word(name, entry) => format!("{WORD}{}", encoded(entry)),
+            _ => mask(entry),
+        };
+        let entries: Vec<_> = value.split(':').map(show).collect();
         Some(entries.join(":")).filter(|shown| shown.len() <= MOST_VALUE_BYTES)
     }
 }
@@ -136,18 +152,25 @@ pub(crate) fn is_plain(text: &str) -> bool {
     text.chars().all(|c| c.is_ascii_alphanumeric() || "._+=,@%/-".contains(c)) && !text.contains("..")
 }
 
+/// Data that is neither a path nor shell syntax.
+fn is_word(name: &str, entry: &str) -> bool {
+    !entry.is_empty() && !entry.contains('/') && is_plain(entry) && role(name) == Role::Data && !name.ends_with("PATH")
+}
+
 /// A plain path keeps its shape, so that the tool tidies it as it would the real one.
 pub(crate) fn mask(entry: &str) -> String {
     match (is_plain(entry) && entry != "/", entry.starts_with('/')) {
         (true, true) => format!("{MASK}absolute{entry}"),
         (true, false) => format!("{MASK}relative/{entry}"),
-        (false, _) => {
-            entry.bytes().fold(format!("{MASK}encoded-"), |mut text, byte| {
-                _ = write!(text, "{byte:02x}");
-                text
-            }) + "-"
-        }
+        (false, _) => encoded(entry),
     }
+}
+
+fn encoded(entry: &str) -> String {
+    entry.bytes().fold(format!("{MASK}encoded-"), |mut text, byte| {
+        _ = write!(text, "{byte:02x}");
+        text
+    }) + "-"
 }
 
 fn unknown(name: &str) -> String {
@@ -156,6 +179,7 @@ fn unknown(name: &str) -> String {
 
 /// What `printed` stands for. It is unknown if a part of it came from an unknown variable of `env`.
 pub(crate) fn unmask(printed: &str, env: &Env) -> Fact<String> {
+    let printed = printed.replace(&format!("{WORD}{MASK}"), MASK);
     let mut parts = printed.split(MASK);
     let mut value = String::from(parts.next().unwrap_or_default());
     for part in parts {

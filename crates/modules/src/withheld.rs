@@ -86,24 +86,26 @@ impl Site {
             return Ok(());
         };
         if words.contains(MASK) {
-            return Err("a modulefile uses a path that the script set; to follow it, pass --trust-modules DIR".into());
+            return Err(
+                "a modulefile uses a value that the script set; export it here, or pass --trust-modules DIR".into()
+            );
         }
         self.vet_withheld(env, [words.as_str()].into_iter())?;
         // A site may open a user's own modules if the folder that some variable names is there, as LUMI does.
-        let masked = variables.iter().filter(|(name, value)| value.starts_with(MASK) && !name.ends_with("PATH"));
+        let masked = variables.iter().filter(|(name, value)| value.contains(MASK) && !name.ends_with("PATH"));
         let masked: Vec<&String> = masked.map(|(name, _)| name).collect();
         if masked.is_empty() {
             return Ok(());
         }
         let mut files: Vec<String> = env.list("_LMFILES_").map(String::from).collect();
-        files.extend(env.list("LMOD_PACKAGE_PATH").map(|folder| format!("{folder}/SitePackage.lua")));
+        files.extend(self.site_package());
         files.extend(words.split([' ', ':']).filter(|word| word.starts_with('/')).map(String::from));
         // A load that fails leaves no trace of the modules that came before on its line.
         let hierarchy = self.hierarchy(env, Effort::Quick);
         let earlier = modules.iter().take_while(|module| *module != words);
         files.extend(earlier.flat_map(|module| hierarchy.matching(module)).map(|id| hierarchy.file(id)));
         for file in files {
-            let code = Fs::host().read_text(Path::new(&self.on_host(&file))).unwrap_or_default();
+            let code = self.code_of(&file);
             if let Some(name) = masked.iter().find(|name| reads(&code, name)) {
                 return Err(match env.fact(name) {
                     Fact::Unknown(why) => why,
@@ -114,9 +116,18 @@ impl Site {
         }
         Ok(())
     }
+
+    /// The site's own additions to Lmod.
+    pub fn site_package(&self) -> impl Iterator<Item = String> {
+        self.starting.list("LMOD_PACKAGE_PATH").map(|folder| format!("{folder}/SitePackage.lua"))
+    }
+
+    pub fn code_of(&self, file: &str) -> String {
+        Fs::host().read_text(Path::new(&self.on_host(file))).unwrap_or_default()
+    }
 }
 
-fn withheld_variable(name: &str) -> Why {
+pub(crate) fn withheld_variable(name: &str) -> Why {
     format!("the module tool is not given a script's own {name}; export it here, and check again")
 }
 
@@ -130,9 +141,10 @@ fn vet_settings(env: &Env, variables: &BTreeMap<String, String>) -> Result<(), W
 }
 
 /// Whether Lua or Tcl code asks for a variable's value.
-fn reads(code: &str, name: &str) -> bool {
+pub(crate) fn reads(code: &str, name: &str) -> bool {
     code.match_indices(name).any(|(at, _)| {
         let before = code[..at].trim_end_matches([' ', '(', '"', '\'']);
-        before.ends_with("env") && !before.ends_with("setenv") && !before.ends_with("pushenv")
+        let is_whole = !code[at + name.len()..].starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_');
+        is_whole && before.ends_with("env") && !before.ends_with("setenv") && !before.ends_with("pushenv")
     })
 }
