@@ -58,9 +58,7 @@ pub fn check_file(
     }
     let is_template = !source.masked.placeholders.is_empty() || source.masked.has_logic;
     let is_other_shell = interpreter(source.line(1)).is_some_and(|name| is_among(name, "zsh ksh"));
-    // The parser ends a `$(…)` at the first pattern of a `case` in it.
-    let is_misread = source.masked.text.split("$(").skip(1).any(|rest| rest.trim_start().starts_with("case "));
-    let is_bash = !is_template && !is_other_shell && !is_misread;
+    let is_bash = !is_template && !is_other_shell;
     if let Some(problem) = source.parsed.problems.first().filter(|problem| problem.is_syntax && is_bash) {
         let facts = facts.with("reason", &problem.what);
         trace.add(Notice::new(finding("launcher/script-syntax", &facts), &at(problem.line), ""));

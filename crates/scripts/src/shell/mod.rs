@@ -20,6 +20,7 @@ mod printing;
 pub mod programs;
 mod python;
 pub mod state;
+mod substitutions;
 mod tokens;
 mod tools;
 

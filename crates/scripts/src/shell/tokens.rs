@@ -4,7 +4,7 @@ use brush_parser::{Token, TokenizerError, TokenizerOptions};
 
 use hpcdoctor_model::text::is_variable_name;
 
-use super::{effort, is_among};
+use super::{effort, is_among, substitutions};
 use crate::unknown::PLACEHOLDER;
 
 /// The first of the private-use characters that stand for ASCII ones.
@@ -12,7 +12,8 @@ const DISGUISE: u32 = 0xE000;
 
 pub fn of(text: &str, options: &TokenizerOptions) -> Result<Vec<Token>, TokenizerError> {
     // The tokenizer never ends if the text does in the line of a here-document with an empty tag.
-    let mut tokens = brush_parser::uncached_tokenize_str(&(disguised(text) + "\n\n"), options)?;
+    let mut tokens =
+        brush_parser::uncached_tokenize_str(&(disguised(&substitutions::respelled(text)) + "\n\n"), options)?;
     let revealed = |c: char| u8::try_from((c as u32).wrapping_sub(DISGUISE)).map_or(c, char::from);
     for token in &mut tokens {
         if let Token::Word(word, _) = token
