@@ -77,6 +77,8 @@ pub struct Start {
     pub may_follow_new_code: bool,
     pub origins: Rc<BTreeMap<String, Rc<Place>>>,
     pub named_modules: Rc<Vec<String>>,
+    /// Those of its words that lack a variable that is not set, and its name.
+    pub gaps: Vec<(String, String)>,
     /// What the script has made so far, for a command whose files are looked for later.
     pub files: Option<Rc<Files>>,
     /// Why a file that is not here may be there when the job runs.

@@ -73,7 +73,8 @@ fn endless_and_deep_scripts_end_quickly() {
 #[test]
 fn each_limit_is_named() {
     let scripts = [
-        ("for a in {1..999}; do for b in {1..999}; do :; done; done".into(), "more than 100000 steps"),
+        ("for a in {1..999}; do for b in {1..999}; do :; done; done".into(), "too long to follow to its end"),
+        (":;".repeat(100_001), "more than 100000 steps"),
         ("f() { f; }; f".into(), "nest too deeply"),
         ("for i in {1..99}; do srun ./app; done".into(), "at most 64 times"),
         ("( ".repeat(300), "nested too deeply"),

@@ -6,6 +6,7 @@ mod on_site;
 mod own_modules;
 mod slurm;
 mod text;
+mod words;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -18,11 +19,15 @@ use hpcdoctor_modules::ModuleSystem;
 use hpcdoctor_stack::{Choice, Machine};
 use serde_json::Value;
 
+/// A Slurm that gives a job only the CPUs that it asks for.
+const SINGLE_CPUS: &str = "SelectType=select/cons_tres\nPartitionName=small Nodes=ALL\n";
+
 /// A lab with a program `app` and, so that scripts are meant for it, commands with the schedulers' names.
 fn cluster() -> Lab {
     let lab = Lab::new();
     lab.program("app", "int main() {}", "");
     lab.must("mkdir bin; for name in sbatch flux qsub; do cp app bin/$name; done");
+    lab.write("slurm.conf", SINGLE_CPUS);
     lab
 }
 
@@ -47,7 +52,7 @@ fn scene(env: Env, cwd: PathBuf) -> Scene {
 
 fn check_with(lab: &Lab, script: &str, options: &str) -> Ran {
     lab.write("job.sh", script);
-    lab.run(&format!("PATH=$LAB/bin:$PATH hpcdoctor check job.sh --format json {options}"))
+    lab.run(&format!("SLURM_CONF=$LAB/slurm.conf PATH=$LAB/bin:$PATH hpcdoctor check job.sh --format json {options}"))
 }
 
 fn check(lab: &Lab, script: &str) -> Ran {

@@ -102,6 +102,17 @@ fn a_directive_is_called_mistyped_just_when_sbatch_refuses_it() {
         "--ntasks-per-n=1",
         "-nodes=1",
         "ntasks=1",
+        "-N one",
+        "--ntasks=",
+        "-c x",
+        "-n",
+        "-n\n#SBATCH -N1",
+        "-n\n#SBATCH 1",
+        "--mail-user=",
+        "--mail-type=START",
+        "--mail-type=START,end",
+        "--mem=1 --mem=2",
+        "--mem=1 --mem-per-cpu=1",
     ];
     let cluster = Cluster::new(1);
     let differs = |directive: &&str| {

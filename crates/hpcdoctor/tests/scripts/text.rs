@@ -146,6 +146,49 @@ const SCRIPTS: &[(&str, &str, &str)] = &[
     ("", "#SBATCH -N 1\nsrun -N 2 ./app # hpcdoctor: ignore launcher/too-many-nodes, we submit with -N", ""),
     ("", "#SBATCH -N 1\n# hpcdoctor: ignore launcher\nsrun -N 2 ./nosuch", ""),
     ("", "#SBATCH -N 1\nsrun -N 2 ./app # hpcdoctor: ignore launcher/too-many-gpus", "error launcher/too-many-nodes"),
+    ("", "#SBATCH -N 1\nA=$(case b in b) echo 2;; esac)\nsrun -N $A ./app", "error launcher/too-many-nodes"),
+    ("", "#SBATCH -N 1\nsrun -n 1 \\ \n  ./app", "warning launcher/continuation-broken"),
+    ("", "#SBATCH -N 1\nsrun ./app \\  # one\n  --two", "warning launcher/continuation-broken"),
+    ("", "#SBATCH -N 1\nsrun ./app \\\n#  --one \\\n  --two", "warning launcher/continuation-broken"),
+    ("", "#SBATCH -N 1\nsrun ./app \\\n  --one\n  --two", "warning launcher/continuation-broken"),
+    ("", "#SBATCH -N 1\ncut -f1 -d\\ \nsrun ./app \\\n  -a \\ \n\nA=(\n -b\n)\ncase a in\n -h) ;;\nesac", ""),
+    ("", "#SBATCH -N 1\n# srun ./app \\\n  --one\nsrun ./app {{ more }}\n  --two", ""),
+    ("", "#SBATCH -N 1\nSIZE = 4", "warning launcher/assignment-spaced"),
+    ("", "#SBATCH -N 1\nexport SIZE =$((2 * 2))", "warning launcher/assignment-spaced"),
+    ("", "#SBATCH -N 1\necho = a; say() { :; }; say = b; banner =====; expr = 1; cat <<E\nA = 1\nE", ""),
+    ("", "#SBATCH -N 1\n#BATCH --time=5\nsrun ./app", "warning launcher/directive-ignored"),
+    ("", "#SBATCH -N 1\n#SBACTH -t 5\nsrun ./app", "warning launcher/directive-ignored"),
+    ("", "#SBATCH -N 1\n#BATCH -N 2\n#xSBATCH -t 5\n# SBATCH -t 5\n#sbatch -t 5 job.sh\nsrun ./app", ""),
+    ("", "#SBATCH -A\n#SBATCH -N 1\nsrun ./app", "warning launcher/directive-mistyped"),
+    ("", "#SBATCH -A\n#SBATCH mine\n#SBATCH --mail-user= --exclusive\nsrun ./app", ""),
+    ("", "#SBATCH --nodes=two\nsrun ./app", "warning launcher/directive-mistyped"),
+    ("", "#SBATCH --mem=1G\n#SBATCH --mem-per-cpu=1G\nsrun ./app", "error launcher/directive-mistyped"),
+    ("", "#SBATCH --mem=1G\n#SBATCH --mem=2G\nsrun ./app", ""),
+    ("", "#SBATCH -N {nodes}\n{more}\n#SBATCH -p { queue }\ncd {top}\nOMP_NUM_THREADS={n:d} srun ./app", ""),
+    ("", "#SBATCH -n %(tasks)d\nTOP=%(top)s\ncd $TOP; srun -c %(cpus)02d ./app", ""),
+    ("", "#SBATCH -N !NODES -n #TASKS# -A @WHO\nsrun -n #TASKS# -c !CPUS @WHERE/app", ""),
+    ("", "#SBATCH -J <%= job.name %>\n<%\nn = f(1)\n%>\n#SBATCH -N 1\nsrun -n <%= n %> ./app", ""),
+    ("", "#SBATCH -N 1\nA=</where/it/is>\nB=<this, or that>\nsource <<your own folder>>/activate", ""),
+    ("", "#SBATCH -N 1\n{% set\n  size = 2\n%}\n{# where\n  a = 1\n#}\nsrun ./app", ""),
+    ("", "#SBATCH -N 1\ncd {top}", "error io/missing-working-folder"),
+    ("", "#SBATCH -N 1\nsrun ./app\n~", "warning launcher/cannot-execute"),
+    ("", "#SBATCH -N 1\nsrun bash -c 'cd /nvme0/work'; cd /lscratch_tmp/a", ""),
+    ("", "#SBATCH -N 1\necho 'nodetool; exec $*' >wrap\nsrun bash wrap ./app", "warning launcher/missing-program"),
+    ("", "#SBATCH -N 1\necho 'exec $*' >wrap\nsrun bash wrap nosuch", "error launcher/missing-program"),
+    ("", "#SBATCH -N 1\nsingularity exec $IMAGES/a.sif true", "warning container/image-missing"),
+    ("", "export LD_LIBRARY_PATH=/a\nsbcast --send-libs app /tmp/app\nexport LD_LIBRARY_PATH=/tmp/app_libs", ""),
+    (
+        "",
+        "#SBATCH -N 1\nwhile :; do ./app; ./app; ./app; ./app; squeue || break; done\nsrun -N 2 ./app",
+        "error launcher/too-many-nodes",
+    ),
+    (
+        "",
+        "#SBATCH -N 1\nfor a in {1..999}; do for b in {1..999}; do :; done; mkdir $a; done\ncd 999 || :; srun -N 2 $LAB/app",
+        "error launcher/too-many-nodes",
+    ),
+    ("--site archer2", "#SBATCH -p gpu -N 1 --gpus=8\nsrun ./app", "error launcher/too-many-gpus"),
+    ("--site archer2", "#SBATCH -p standard -N 1 --ntasks-per-node=128\nsrun ./app", ""),
 ];
 
 #[test]
@@ -315,4 +358,26 @@ fn rm_takes_a_link_to_a_folder_away() {
     let lab = cluster();
     lab.write("job.sh", "#!/bin/bash\n#SBATCH -N 1\nrm -f latest; ln -s new latest; srun latest/tool\n");
     lab.must("mkdir old new; ln -s old latest; cp /bin/true new/tool; PATH=$LAB/bin:$PATH hpcdoctor check job.sh");
+}
+
+#[test]
+fn a_launch_beyond_the_directives_is_an_error_only_where_slurm_gives_no_more() {
+    let lab = cluster();
+    let cases = [
+        ("PartitionName=big OverSubscribe=EXCLUSIVE\n# Include more.conf", "error"),
+        ("PartitionName=DEFAULT Nodes=ALL \\\n OverSubscribe=EXCLUSIVE", "warning"),
+        ("JobSubmitPlugins=lua", "warning"),
+        ("NodeName=n1 ThreadsPerCore=2", "warning"),
+        ("Include more.conf", "warning"),
+    ];
+    let alarms_under = |settings: &str, script: &str| {
+        lab.write("slurm.conf", settings);
+        alarms(&check(&lab, &format!("#!/bin/bash\n#SBATCH -p small -n 1\n{script}\n")))
+    };
+    for (more, severity) in cases {
+        let found = alarms_under(&format!("{}{more}\n", crate::SINGLE_CPUS), "srun -c 4 ./app");
+        assert_eq!(found, [format!("{severity} launcher/too-many-cores")], "{more}");
+    }
+    assert_eq!(alarms_under("", "srun -c 4 ./app"), ["warning launcher/too-many-cores"]);
+    assert_eq!(alarms_under("", "OMP_NUM_THREADS=4 srun ./app"), [""; 0]);
 }

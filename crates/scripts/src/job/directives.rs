@@ -11,9 +11,10 @@ use super::sbatch::{self, Slip};
 use super::{Job, title};
 use crate::launch::options::{Setting, Table};
 use crate::launch::tables::{FLUX, QSUB, SBATCH};
+use crate::shell::is_among;
 use crate::source::{Edit, Place, Source};
 use crate::trace::{Notice, Trace};
-use crate::unknown::is_known;
+use crate::unknown::{is_blank, is_known};
 
 /// Lines and their options together.
 const MOST_DIRECTIVES: usize = 1000;
@@ -55,7 +56,9 @@ pub fn read(
     }
     let readable = script.parsed.problems.iter().find_map(|problem| problem.ends_at).unwrap_or(usize::MAX);
     let lines: Vec<(&str, usize)> = script.masked.text.lines().zip(1..).collect();
-    let first_command = lines.iter().find(|(line, _)| is_command(line)).map_or(usize::MAX, |(_, number)| *number);
+    // A placeholder that has a line to itself stands for more directives, or for nothing.
+    let ends_header = |line: &str| is_command(line) && !is_blank(line.trim());
+    let first_command = lines.iter().find(|(line, _)| ends_header(line)).map_or(usize::MAX, |(_, number)| *number);
     let all: Vec<(Scheduler, &str, usize)> = (lines.iter())
         .filter(|(_, number)| *number < first_command || (*number < readable && is_quoted.get(*number) == Some(&false)))
         .filter_map(|(line, number)| directive(line.trim_start()).map(|(scheduler, rest)| (scheduler, rest, *number)))
@@ -72,11 +75,15 @@ pub fn read(
         trace.report.leave_unchecked("the directives", format!("there are more than {MOST_DIRECTIVES}"));
         return job;
     }
-    let mut reader = Reader { script, catalog, trace, scheduler, job };
+    let mut reader = Reader { script, catalog, trace, scheduler, job, awaits_value: false };
     let own: Vec<_> = all.iter().filter(|(named, ..)| *named == scheduler).map(|(_, rest, at)| (*rest, *at)).collect();
     match scheduler {
         Scheduler::Flux => reader.read_flux(&own, &lines),
         _ => reader.read_header(&own, first_command),
+    }
+    if scheduler == Scheduler::Slurm {
+        reader.misspelt_prefixes(lines.iter().take_while(|(_, number)| *number < first_command));
+        reader.rival_memory_sizes();
     }
     reader.job
 }
@@ -87,6 +94,8 @@ struct Reader<'r> {
     trace: &'r mut Trace,
     scheduler: Scheduler,
     job: Job,
+    /// The last line ended in an option whose value is on this one.
+    awaits_value: bool,
 }
 
 impl Reader<'_> {
@@ -103,6 +112,30 @@ impl Reader<'_> {
             }
         }
         self.late(late, first_command, "the first command");
+    }
+
+    /// `#BATCH` and `#sbatch`, where no real directive gives that option, and so the job lacks it.
+    fn misspelt_prefixes<'l>(&mut self, header: impl Iterator<Item = &'l (&'l str, usize)>) {
+        for &(line, number) in header.take(MOST_DIRECTIVES) {
+            let Some((prefix, options)) = line.split_once([' ', '\t']) else { continue };
+            let Some(words) = sbatch::words(options).filter(|_| sbatch::is_misspelt_prefix(prefix)) else { continue };
+            let read = SBATCH.read(&words);
+            let is_lacking = |setting: &Setting| setting.is_known && self.job.setting(&setting.name).is_none();
+            if read.length == words.len() && read.settings.iter().any(is_lacking) {
+                let edit = Place::at(self.script, number).replacing(prefix, "#SBATCH");
+                self.ignored(number, &format!("it starts with {prefix}")).propose("write #SBATCH", edit);
+            }
+        }
+    }
+
+    /// As `_validate_memory_options` in Slurm's `slurm_opt.c`.
+    fn rival_memory_sizes(&mut self) {
+        let mut sizes = self.job.settings.iter().filter(|(it, _)| is_among(&it.name, "mem mem-per-cpu mem-per-gpu"));
+        let Some((first, _)) = sizes.next() else { return };
+        if let Some((other, place)) = sizes.find(|(it, _)| it.name != first.name && !self.script.masked.has_logic) {
+            let reason = format!("Slurm takes --{} or --{}, but not both", first.name, other.name);
+            self.mistyped(&place.clone(), Slip::new(&other.spelled, reason).refused());
+        }
     }
 
     /// Flux takes one block of directives, anywhere, in which each starts as the first does.
@@ -152,8 +185,15 @@ impl Reader<'_> {
         let is_stray = |word: &&String| is_known(word) && !word.starts_with(TEMPLATE_MARKS) && *word != "...";
         let stray = words.get(read.length).filter(is_stray).filter(|_| is_slurm && read.unsure.is_none());
         let mut stray = stray.map(|word| sbatch::slip_in_operand(word, read.settings.last()));
+        // `sbatch` joins all the lines before it reads them, so a value may stand on the next.
+        let next = directive(self.script.line(number + 1)).map(|(_, options)| options.trim_start());
+        let is_value_next = next.is_some_and(|next| !next.starts_with('-'));
+        if std::mem::take(&mut self.awaits_value) {
+            stray = None;
+        }
         for setting in read.settings {
-            let slip = is_slurm.then(|| sbatch::slip_in_option(&setting)).flatten();
+            self.awaits_value = is_slurm && is_value_next && SBATCH.lacks_value(&setting);
+            let slip = (is_slurm && !self.awaits_value).then(|| sbatch::slip_in_option(&setting)).flatten();
             if let Some(slip) = slip.or_else(|| self.misspelling(&setting)) {
                 self.mistyped(&place, slip);
                 // It was meant as that option's value.

@@ -199,6 +199,9 @@ impl Job {
     }
 }
 
+pub const SLURM_SETTINGS: [&str; 3] =
+    ["/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf", "/run/slurm/conf/slurm.conf"];
+
 const SET_BY_VARIABLES: &str =
     "account clusters constraint export gpus gpus-per-node gpus-per-task gres job-name partition";
 
@@ -221,11 +224,10 @@ pub fn is_installed(context: &Context, scheduler: Scheduler) -> bool {
         Scheduler::Pbs => found(&["qsub"]).is_some(),
         // A workstation may have the distribution's package, with no cluster behind it.
         Scheduler::Slurm => found(&["sbatch", "srun"]).is_some_and(|command| {
-            let settings = ["/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf", "/run/slurm/conf"];
             let is_configured = ["SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JOB_ID"]
                 .iter()
                 .any(|name| context.scene.env.get(name).is_some())
-                || settings.iter().any(|file| context.metadata(Path::new(file)).is_ok());
+                || SLURM_SETTINGS.iter().any(|file| context.metadata(Path::new(file)).is_ok());
             let is_packaged =
                 context.scene.fs.is_host() && ["/usr/bin", "/bin"].iter().any(|top| command.starts_with(top));
             is_configured || !is_packaged

@@ -9,6 +9,8 @@ use crate::launch::tables::{SBATCH, SRUN};
 use crate::shell::is_among;
 use crate::unknown::is_known;
 
+const COUNTS: &str = "nodes ntasks ntasks-per-node cpus-per-task";
+
 /// A job as it was submitted.
 pub struct Submission {
     settings: Vec<Setting>,
@@ -99,6 +101,16 @@ pub fn slip_in_option(setting: &Setting) -> Option<Slip> {
         Slip::new(first, format!("The = in {first} becomes part of the value")).meaning(first.replacen('=', " ", 1))
     } else if value.contains('$') && !is_among(name, "wrap comment") {
         Slip::new(value, format!("Slurm does not expand the variable in {value}"))
+    } else if SBATCH.lacks_value(setting) {
+        Slip::new(first, format!("{first} has no value"))
+    } else if is_among(name, COUNTS)
+        && is_known(value)
+        && !value.starts_with(|c: char| c.is_ascii_digit() || "+=".contains(c))
+    {
+        Slip::new(first, format!("--{name} needs a number, and gets `{value}`"))
+    } else if name == "mail-type" && is_known(value) && !value.split(',').any(is_mail_type) {
+        let meant = value.eq_ignore_ascii_case("start").then(|| "BEGIN".into());
+        Slip { meant, ..Slip::new(value, format!("`{value}` is no mail type, as BEGIN, END, FAIL and ALL are")) }
     } else if is_among(name, "time time-min") && has_wrong_form(is_time) {
         let reason = format!("{value} is no time for Slurm, which takes MINUTES or [DAYS-]HH:MM:SS");
         Slip { meant: as_time(value), ..Slip::new(value, reason).refused() }
@@ -130,6 +142,24 @@ pub fn slip_in_operand(word: &str, before: Option<&Setting>) -> Slip {
             Slip { meant: near, ..slip("it is no option; quote a value with spaces, and start a comment with #") }
         }
     }
+}
+
+/// `#SBATCH` in other letters' case, with one letter lost, or with its letters out of order.
+/// An added character is how people turn a directive off.
+pub fn is_misspelt_prefix(word: &str) -> bool {
+    const RIGHT: &str = "SBATCH";
+    let Some(typed) = word.strip_prefix('#').filter(|typed| *typed != RIGHT).map(str::to_uppercase) else {
+        return false;
+    };
+    let is_shuffled = typed.len() == RIGHT.len() && RIGHT.chars().all(|letter| typed.contains(letter));
+    is_shuffled || RIGHT.chars().any(|lost| RIGHT.replace(lost, "") == typed)
+}
+
+/// As `parse_mail_type` in Slurm's `proc_args.c`, which passes over other words if there is one of these.
+fn is_mail_type(word: &str) -> bool {
+    const TYPES: &str = "none array_tasks begin end fail invalid_depend requeue all stage_out time_limit \
+        time_limit_90 time_limit_80 time_limit_50";
+    is_among(&word.to_lowercase(), TYPES)
 }
 
 /// As `_is_valid_timespec` in Slurm's `parse_time.c`.

@@ -1,5 +1,6 @@
 //! Follows a script once, and judges what it does.
 
+mod allocation;
 mod node;
 pub mod programs;
 mod python;

@@ -55,7 +55,10 @@ pub fn check_start(context: &Context, start: &Start, trace: &mut Trace) {
         let rests_on_modules =
             || of_environment(context, start).findings.iter().any(|other| other.same_fault(&finding));
         let hidden = start.hidden.as_ref().filter(|_| finding.is_error() && rests_on_modules());
+        let gap =
+            start.gaps.iter().skip_while(|(word, _)| *word == name).find(|(word, _)| finding.title.contains(word));
         let mut notice = notice(start, finding);
+        notice.doubt_if(gap.map(|(_, variable)| format!("{variable} may be set when the job is submitted")));
         notice.doubt_if(start.doubt.as_ref().or(hidden));
         trace.add(notice);
     }

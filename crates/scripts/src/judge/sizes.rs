@@ -3,6 +3,7 @@
 use hpcdoctor_model::{Evidence, Facts};
 use hpcdoctor_stack::Scheduler;
 
+use super::allocation;
 use super::node::Node;
 use crate::context::Context;
 use crate::job::Job;
@@ -31,6 +32,8 @@ pub struct Sizes<'s> {
     pub(super) scheduler: Option<Scheduler>,
     pub(super) job: Shape,
     pub(super) node: Option<Node>,
+    /// The job may get more than it asks for.
+    pub(super) may_be_widened: bool,
 }
 
 /// A number, and the option from which it comes.
@@ -43,6 +46,8 @@ impl<'s> Sizes<'s> {
             scheduler: job.scheduler,
             job: job.shape(),
             node: Node::of(&context.scene, job.node_choice("partition")),
+            may_be_widened: context.scene.machine.site().is_some()
+                || job.scheduler == Some(Scheduler::Slurm) && !allocation::is_exact(context, job.setting("partition")),
         }
     }
 
@@ -139,9 +144,8 @@ impl<'s> Sizes<'s> {
         !self.has_whole_nodes() || self.node.is_none()
     }
 
-    /// Large sites give most jobs whole nodes, whatever they ask for.
     fn may_have_more(&self) -> Option<&'static str> {
-        let may = self.has_whole_nodes() || self.context.scene.machine.site().is_some();
+        let may = self.has_whole_nodes() || self.may_be_widened;
         may.then_some("it runs if the job has whole nodes with room for it")
     }
 

@@ -63,6 +63,6 @@ impl Sizes<'_> {
             return Some((node.threads / shape.tasks_on_a_node()?, None));
         }
         let takes_default = step.line.launcher == Launcher::Srun && !step.has_own_allocation && job.tasks().is_some();
-        (takes_default && has_only_its_cpus && !roams).then_some((1, None))
+        (takes_default && has_only_its_cpus && !roams && !self.may_be_widened).then_some((1, None))
     }
 }

@@ -93,6 +93,13 @@ impl Table {
         self.rows().find(|row| row.letter == letter)
     }
 
+    /// Whether the words ended before this option got the value that it takes.
+    pub fn lacks_value(self, setting: &Setting) -> bool {
+        setting.value.is_empty()
+            && !setting.spelled.contains([' ', '='])
+            && self.rows().any(|row| row.name() == setting.name && row.values.contains('='))
+    }
+
     /// Reads up to the first operand.
     pub fn read(self, words: &[String]) -> Read {
         let mut read = Read::default();

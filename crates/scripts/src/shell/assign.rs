@@ -143,6 +143,11 @@ impl Shell<'_> {
         if name != LIBRARY_PATH || builds_on_it || repeats || is_printed || new.is_empty() {
             return;
         }
+        // `sbcast --send-libs` gathers the libraries in that folder so that no other is searched.
+        let sends_libraries = || self.here.source.lines.iter().any(|line| line.contains("--send-libs"));
+        if new.split(':').any(|entry| entry.trim_end_matches('/').ends_with("_libs")) && sends_libraries() {
+            return;
+        }
         let kept: HashSet<&str> = new.split(':').chain([""]).collect();
         let lost: Vec<&str> = old.split(':').filter(|entry| !kept.contains(entry)).collect();
         // On the cluster that the script is meant for, the job inherits more than this shell has.

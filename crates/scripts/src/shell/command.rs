@@ -17,7 +17,7 @@ impl Shell<'_> {
     pub(super) fn run_simple(&mut self, command: &SimpleCommand, input: Option<String>) {
         let prefix = command.prefix.iter().flat_map(|prefix| &prefix.0);
         let suffix: Vec<&Item> = command.suffix.iter().flat_map(|suffix| &suffix.0).collect();
-        let words: Vec<&Word> =
+        let mut words: Vec<&Word> =
             command.word_or_name.iter().chain(suffix.iter().filter_map(|item| word_of(item))).collect();
         let redirects: Vec<&IoRedirect> = (prefix.clone().chain(suffix.iter().copied()))
             .filter_map(|item| if let Item::IoRedirect(redirect) = item { Some(redirect) } else { None })
@@ -31,6 +31,9 @@ impl Shell<'_> {
         if let Some((first, last)) = spans.first().zip(spans.iter().max_by_key(|span| span.end.line)) {
             self.arrive(first, last);
         }
+        self.mend_escaped_blank(&mut words);
+        words.first().into_iter().for_each(|name| self.expect_command_name(name));
+        self.expect_joined_assignment(&words);
         let assignments =
             prefix.filter_map(|item| if let Item::AssignmentWord(it, _) = item { Some(it) } else { None });
         if let Some(name) = words.first().filter(|name| is_among(&name.value, "export local declare typeset readonly"))

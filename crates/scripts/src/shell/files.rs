@@ -14,6 +14,8 @@ const MOST_MADE_FILES: usize = 2000;
 const MOST_SEARCHED_FOLDERS: usize = 500;
 /// What a login node lacks under these says nothing about a compute node.
 const NODE_LOCAL: &str = "/tmp /var /dev /proc /sys /run /mnt/bb /l/ssd /local /localscratch /raid /user-environment";
+/// Sites name other such folders at the top after what they are.
+const NODE_LOCAL_NAMES: [&str; 6] = ["tmp", "local", "ssd", "nvme", "ramdisk", "jobfs"];
 
 #[derive(Clone, PartialEq)]
 pub enum Made {
@@ -150,8 +152,12 @@ impl Shell<'_> {
     }
 
     /// A tree under such a top still counts if the job is submitted from it, or if it is one in `/tmp` that is here.
-    fn node_local_top(&self, path: &Path) -> Option<&'static str> {
-        let top = NODE_LOCAL.split(' ').find(|top| path.starts_with(top))?;
+    fn node_local_top<'p>(&self, path: &'p Path) -> Option<&'p str> {
+        let by_name = || {
+            let top = path.ancestors().find(|above| above.parent() == Some(Path::new("/")))?.to_str()?;
+            NODE_LOCAL_NAMES.iter().any(|name| top.contains(name)).then_some(top)
+        };
+        let top = NODE_LOCAL.split(' ').find(|top| path.starts_with(top)).or_else(by_name)?;
         let tree = Path::new(top).join(path.strip_prefix(top).ok()?.iter().next().unwrap_or_default());
         let is_meant =
             self.context.scene.cwd.starts_with(top) || (top == "/tmp" && self.context.metadata(&tree).is_ok());

@@ -8,14 +8,18 @@ use brush_parser::ast::{
     CompoundListItem, ElseClause, ForClauseCommand, Pipeline, Program, SeparatorOperator,
 };
 
-use super::Shell;
 use super::parse::parse;
 use super::state::{Flow, Function, State};
+use super::{MOST_STEPS, Shell};
 use crate::source::{Place, Source};
 use crate::unknown::may_split;
 
 /// A loop that goes on for longer is treated like one whose end is not known.
 const MOST_ROUNDS: usize = 1000;
+/// The same for a nest of loops that has taken so many steps, which leaves some for the lines after it.
+const MOST_STEPS_IN_LOOPS: usize = MOST_STEPS / 5;
+/// The same for a loop that may have been left in so many rounds, as one that polls may.
+const MOST_UNSURE_ROUNDS: usize = 16;
 
 impl Shell<'_> {
     /// Follows the script under study to its end.
@@ -297,15 +301,27 @@ impl Shell<'_> {
             shell.run_list(body);
             shell.settle(mark, |flow| if flow == Flow::Continue(1) { Flow::Normal } else { flow });
         };
+        let is_outermost = self.loops_began_at.is_none();
+        let most_work = *self.loops_began_at.get_or_insert(self.trace.work) + MOST_STEPS_IN_LOOPS;
+        let start = self.here.clone();
         self.loops += 1;
         for count in 0.. {
             if self.state.flow != Flow::Normal {
                 break;
             }
+            let is_long = count >= MOST_ROUNDS
+                || count > 0 && self.trace.work > most_work
+                || self.escaped.len() >= mark + MOST_UNSURE_ROUNDS;
             match goes_on(self) {
                 Some(false) => break,
-                Some(true) if count < MOST_ROUNDS => round(self),
-                _ => {
+                Some(true) if !is_long => round(self),
+                truth => {
+                    if truth.is_some() {
+                        let why = format!("a loop is too long to follow to its end ({start})");
+                        self.trace.leave_unchecked("the later rounds of a loop".into(), why.clone());
+                        let hole = self.reasons.any(why);
+                        self.files_mut().writer.get_or_insert(hole);
+                    }
                     // What one more round changes is unknown in the next, and so after the loop.
                     for _ in 0..2 {
                         let once_more = |shell: &mut Self| {
@@ -321,6 +337,7 @@ impl Shell<'_> {
             }
         }
         self.loops -= 1;
+        self.loops_began_at.take_if(|_| is_outermost);
         self.state.status = None;
         self.settle(mark, |flow| match flow {
             Flow::Break(1) => Flow::Normal,

@@ -19,6 +19,7 @@ mod pattern;
 mod printing;
 pub mod programs;
 mod python;
+mod slips;
 pub mod state;
 mod substitutions;
 mod tokens;
@@ -70,6 +71,8 @@ pub struct Shell<'a> {
     /// How many `if`, `while`, `&&` and `||` wait for the status, which keeps `set -e` from acting on it.
     tests: usize,
     loops: usize,
+    /// The steps that had been taken when the outermost loop began.
+    loops_began_at: Option<usize>,
     /// How many functions and sourced files there are to return from.
     returns: usize,
     depth: usize,
@@ -116,6 +119,7 @@ impl<'a> Shell<'a> {
             undecided: usize::from(script.masked.has_logic),
             tests: 0,
             loops: 0,
+            loops_began_at: None,
             returns: 0,
             depth: 0,
             step: None,

@@ -13,6 +13,9 @@ use crate::launch::Launcher;
 use crate::trace::{Program, Start};
 use crate::unknown::{hole_in, is_blank, is_known, known, shown};
 
+/// How many of a command's words are searched for variables that are not set.
+const MOST_GAPS: usize = 32;
+
 impl Shell<'_> {
     pub(super) fn start(&mut self, words: &[String]) {
         let mut found = self.find_command(&words[0]);
@@ -60,12 +63,18 @@ impl Shell<'_> {
             }
             (_, Some(why)) => Program::Unknown(why),
             (Presence::Missing(path), _) if is_application => {
-                self.missing_program(word, &path)
-                    .doubt_if(runs_its_arguments(word).then_some("compute nodes may have it"));
+                // A launched script calls the system's commands by bare names too.
+                let is_helper = !word.contains('/')
+                    && !is_for_shell
+                    && self.step.as_ref().is_some_and(|step| !step.words.iter().any(|given| given.contains(word)));
+                let may_be_there = is_helper || runs_its_arguments(word);
+                self.missing_program(word, &path).doubt_if(may_be_there.then_some("compute nodes may have it"));
                 Program::Other
             }
             (Presence::Here(..) | Presence::Made(Made::Folder), _) if is_application => {
-                self.notice("launcher/cannot-execute", &Facts::default().with("name", word).with("folder", word), word);
+                let is_stray = self.step.is_none() && words.len() == 1 && !self.state.options.errexit;
+                self.notice("launcher/cannot-execute", &Facts::default().with("name", word).with("folder", word), word)
+                    .doubt_if(is_stray.then_some("the line starts nothing, and the script goes on"));
                 Program::Other
             }
             (Presence::Made(_), _) => Program::Unknown(format!("the job writes it ({})", self.here)),
@@ -110,6 +119,8 @@ impl Shell<'_> {
 
     /// Where a program that starts now would stand.
     pub fn standing(&mut self, words: &[String], program: Program) -> Start {
+        let searched = if words.first().is_some_and(|word| runs_its_arguments(word)) { MOST_GAPS } else { 0 };
+        self.spend(searched * self.gaps.len() / 1024);
         let (base, env) = (&self.context.scene, self.env());
         let cwd = PathBuf::from(known(&self.state.cwd).unwrap_or("/dev/null"));
         let (files, why) = (&self.state.files, |hole: &str| self.why(hole));
@@ -134,6 +145,7 @@ impl Shell<'_> {
             may_follow_new_code: files.may_hold_new_code(),
             origins: self.state.origins.clone(),
             named_modules: self.state.named_modules.clone(),
+            gaps: words.iter().take(searched).filter_map(|word| Some((word.clone(), self.gap_in(word)?))).collect(),
             files: words.first().filter(|word| runs_its_arguments(word)).map(|_| files.clone()),
             absence: self.context.absence.clone(),
         }
