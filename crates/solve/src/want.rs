@@ -81,7 +81,8 @@ pub(crate) fn accelerator(scene: &Scene, site: &Hierarchy, wants: &[Want], names
     if wants.iter().any(|want| want.name.starts_with(ACCELERATOR)) {
         return None;
     }
-    let loaded = site.loaded().iter().map(|id| site.name(*id)).find(|name| name.starts_with(ACCELERATOR));
+    let is_for_gpu = |name: &&str| name.starts_with(ACCELERATOR) && !name.ends_with("-host");
+    let loaded = site.loaded().iter().map(|id| site.name(*id)).find(is_for_gpu);
     let has_toolkit = wants.iter().any(|want| GPU_TOOLKITS.contains(&want.module(site)));
     (names_gpu || has_toolkit || loaded.is_some()).then_some(())?;
     let gpus = scene.machine.gpus(&scene.env).known().unwrap_or_default();

@@ -225,3 +225,15 @@ fn a_bundle_may_swap_out_what_it_has_brought() {
     site.module("core/bundle/1", "module load base/1\nmodule swap blas/1 blas/2");
     assert_eq!(site.solved("bundle"), "module load bundle/1");
 }
+
+#[test]
+fn a_shell_that_builds_for_the_host_gets_a_gpu_target_only_with_a_gpu_wish() {
+    let site = Small::new(Flavor::Lmod);
+    for target in ["host", "amd-gfx90a"] {
+        site.module(&format!("core/craype-accel-{target}.lua"), "family('accel')");
+    }
+    site.module("core/zlib/1.lua", "").module("core/rocm/6.lua", "");
+    let solved = |want| site.run(&format!("module load craype-accel-host; hpcdoctor solve --site lumi {want}")).stdout;
+    assert!(solved("zlib").starts_with("module load zlib/1\n"), "{}", solved("zlib"));
+    assert!(solved("rocm").starts_with("module load rocm/6 craype-accel-amd-gfx90a\n"), "{}", solved("rocm"));
+}
