@@ -26,14 +26,18 @@ const PROJECT_VARIABLES: [&str; 8] = [
 /// These name nobody, and replacing them would garble paths, messages and the words of the snapshot's format.
 const COMMON_NAMES: &str = "root user users home admin nobody default shared share common software sw apps app opt lib \
     lib64 bin tmp scratch project projects work data build src test run job file folder link listed absent login compute \
-    local include modules slurm flux pbs snapshot cray rocm cuda mpi linuxbrew spack conda USER PROJECT";
+    local include modules slurm flux pbs snapshot cray rocm cuda mpi linuxbrew spack conda supr snic jusers SHARED USER PROJECT";
 /// Groups below this number belong to the system.
 const FIRST_OWN_GROUP: u32 = 1000;
 
 const NAME: &str = "[A-Za-z0-9_][A-Za-z0-9_.-]*";
 /// Where centres keep users' and projects' folders, and how schedulers name them. `{U}` is a user and `{P}` a project.
-const PLACES: [&str; 14] = [
-    r"/(?:global/(?:homes|u[0-9])|pscratch/sd)/[a-z]/{U}",
+const PLACES: [&str; 18] = [
+    r"/(?:homes?|users|global/u[0-9]|sd|klemming/scratch)(?:/[a-z])+/{U}",
+    r"/(?:jusers|userexternal|userinternal)/{U}",
+    r"/lus/(?:home|work|scratch|store)/[A-Z]+[0-9]*/{P}/{U}",
+    r"(?m)(?:^|[^A-Za-z0-9_.])/(?:eagle|grand|flare|leonardo_work)/{P}",
+    r"/(?:scratch/projects|projects/(?:supr|snic)|store/cscs/[a-z0-9]+)/{P}",
     r"/(?:g/g[0-9]+|p/lustre[0-9]|usr/workspace|usr/WS[0-9]|autofs/nccs-svm1_home[0-9]|home[0-9]/[0-9]+)/{U}",
     r"/(?:lustre/orion|gpfs/alpine[0-9]?)/{P}(?:/scratch/{U})?",
     r"/(?:capstor|iopsstor)/scratch/cscs/{U}",
@@ -277,6 +281,15 @@ mod tests {
             ("/lustre/orion/chm137/scratch/bob/a and bob_run", "/lustre/orion/PROJECT/scratch/USER2/a and USER2_run"),
             ("/pfs/lustrep2/scratch/project_465000001/x", "/pfs/lustrep2/scratch/PROJECT2/x"),
             ("/global/homes/c/carol/x /pscratch/sd/c/carol", "/global/homes/c/USER2/x /pscratch/sd/c/USER2"),
+            (
+                "/cfs/klemming/home/k/kim/x /auto/home/users/d/a/dan",
+                "/cfs/klemming/home/k/USER2/x /auto/home/users/d/a/USER3",
+            ),
+            (
+                "/cfs/klemming/projects/supr/naiss1/x /eagle/fold/x",
+                "/cfs/klemming/projects/supr/PROJECT3/x /eagle/PROJECT2/x",
+            ),
+            ("/lus/work/CT10/cin42/eve/x /sw/eagle/lib9", "/lus/work/CT10/PROJECT2/USER2/x /sw/eagle/lib9"),
             ("/work/e05/e05/dave/x", "/work/PROJECT2/PROJECT2/USER2/x"),
             ("#SBATCH -N 2 -A m4321\nm4321 is over", "#SBATCH -N 2 -A PROJECT2\nPROJECT2 is over"),
             ("--account=bio99 UserId=erin(1) uid=5(fay)", "--account=PROJECT2 UserId=USER2(1) uid=5(USER3)"),
