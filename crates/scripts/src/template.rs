@@ -73,11 +73,11 @@ fn borrowed_styles(text: &str) -> Vec<char> {
     let options = text.lines().filter(|line| is_directive(line)).filter_map(|line| line.split(" # ").next());
     let values = options.flat_map(|line| line.match_indices([' ', '=']).map(|(at, _)| &line[at + 1..]));
     let is_used = |mark: &char| values.clone().any(|it| it.starts_with(*mark) && borrowed_length(it).is_some());
-    ['{', '%', '!', '#', '@'].into_iter().filter(is_used).collect()
+    ['{', '%', '!', '#', '@', '_'].into_iter().filter(is_used).collect()
 }
 
 /// The length of a placeholder in a style that could also be the shell's, or another program's, syntax:
-/// `{name}`, `%(name)s`, `!NAME`, `#NAME#` and `@NAME`.
+/// `{name}`, `%(name)s`, `%NAME%`, `#NAME#`, `__name__`, `!NAME` and `@NAME`.
 fn borrowed_length(text: &str) -> Option<usize> {
     let text = &text[..text.floor_char_boundary(MOST_PLACEHOLDER_BYTES)];
     let is_name = |name: &str| is_variable_name(name.trim().split(['.', ':']).next().unwrap_or_default());
@@ -88,7 +88,8 @@ fn borrowed_length(text: &str) -> Option<usize> {
             let end = text.find(')').filter(|end| is_name(&text[2..*end]))?;
             text[end..].find(['s', 'd', 'i', 'f', 'g']).filter(|width| *width < 6).map(|width| end + width)
         }
-        [b'#', ..] => Some(capitals + 1).filter(|end| capitals > 1 && text[*end..].starts_with('#')),
+        [b'#' | b'%', ..] => Some(capitals + 1).filter(|end| capitals > 1 && text[*end..].starts_with(&text[..1])),
+        [b'_', b'_', ..] => text[2..].find("__").filter(|end| is_variable_name(&text[2..end + 2])).map(|end| end + 3),
         [b'!' | b'@', ..] => {
             Some(capitals).filter(|_| capitals > 1 && !text[capitals + 1..].starts_with(char::is_lowercase))
         }
@@ -100,11 +101,15 @@ fn borrowed_length(text: &str) -> Option<usize> {
 impl Masked {
     fn add(&mut self, line: &str) {
         let (mut rest, is_for_flux) = (line, line.contains("flux"));
-        while let Some(start) = rest.find(['{', '!', '@', '<', '%', '#']) {
+        while let Some(start) = rest.find(['{', '!', '@', '<', '%', '#', '_']) {
             self.text.push_str(&rest[..start]);
             rest = &rest[start..];
             let near = &rest[..rest.floor_char_boundary(MOST_PLACEHOLDER_BYTES)];
-            let length = placeholder_length(near)
+            // No shell takes `${{NAME}}`, which is how a template in Python's style spells `${NAME}`.
+            if near.starts_with("{{") && self.text.ends_with('$') {
+                self.text.pop();
+            }
+            let length = placeholder_length(near, is_directive(line))
                 .or_else(|| borrowed_length(near).filter(|_| near.starts_with(&self.borrowed[..])))
                 .filter(|_| !self.text.ends_with(['<', '$']) && !self.text.ends_with("${"));
             let (taken, after) = rest.split_at(length.unwrap_or(1));
@@ -125,7 +130,7 @@ impl Masked {
 }
 
 /// The length of the placeholder with which `text` starts.
-fn placeholder_length(text: &str) -> Option<usize> {
+fn placeholder_length(text: &str, is_in_directive: bool) -> Option<usize> {
     let is_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
     let inside = |end: char| text[1..].split_once(end);
     match text.as_bytes() {
@@ -149,7 +154,7 @@ fn placeholder_length(text: &str) -> Option<usize> {
             // These are redirections: `<in >out`, `<in 2>err` and `<in>out`.
             let redirects = [" ", " 1", " 2"].iter().any(|end| name.ends_with(end))
                 || after.starts_with(|c: char| c.is_ascii_alphanumeric() || "$&>".contains(c));
-            (is_phrase && !redirects).then_some(name.len() + 2)
+            (is_phrase && (is_in_directive || !redirects)).then_some(name.len() + 2)
         }
         _ => None,
     }

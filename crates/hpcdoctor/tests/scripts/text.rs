@@ -170,6 +170,8 @@ const SCRIPTS: &[(&str, &str, &str)] = &[
     ("", "#SBATCH -J <%= job.name %>\n<%\nn = f(1)\n%>\n#SBATCH -N 1\nsrun -n <%= n %> ./app", ""),
     ("", "#SBATCH -N 1\nA=</where/it/is>\nB=<this, or that>\nsource <<your own folder>>/activate", ""),
     ("", "#SBATCH -N 1\n{% set\n  size = 2\n%}\n{# where\n  a = 1\n#}\nsrun ./app", ""),
+    ("", "#SBATCH -N %NODES% -n __tasks__ --mem=<as you like>G\nsrun -N %NODES% -n __tasks__ -c ${{CPUS}} ./app", ""),
+    ("", "#SBATCH -N 1\nsrun nvidia-cuda-mps-control -d", ""),
     ("", "#SBATCH -N 1\ncd {top}", "error io/missing-working-folder"),
     ("", "#SBATCH -N 1\nsrun ./app\n~", "warning launcher/cannot-execute"),
     ("", "#SBATCH -N 1\nsrun bash -c 'cd /nvme0/work'; cd /lscratch_tmp/a", ""),
@@ -379,5 +381,5 @@ fn a_launch_beyond_the_directives_is_an_error_only_where_slurm_gives_no_more() {
         assert_eq!(found, [format!("{severity} launcher/too-many-cores")], "{more}");
     }
     assert_eq!(alarms_under("", "srun -c 4 ./app"), ["warning launcher/too-many-cores"]);
-    assert_eq!(alarms_under("", "OMP_NUM_THREADS=4 srun ./app"), [""; 0]);
+    assert_eq!(alarms_under("", "export OMP_NUM_THREADS=4; srun ./app; ./app"), [""; 0]);
 }

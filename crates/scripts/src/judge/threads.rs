@@ -43,7 +43,8 @@ impl Sizes<'_> {
             // What the script starts by itself has all of the job's CPUs on the first node.
             let tasks = job.tasks_on_a_node().or(job.tasks()).or(job.cpus_per_task.as_ref().map(|_| 1))?;
             let cpus = (tasks * job.cpus_per_task()?, job.cpus_per_task.clone());
-            return (has_only_its_cpus && start.words.first()?.contains('/')).then_some(cpus);
+            let is_meant = job.cpus_per_task.is_some() || !self.may_be_widened;
+            return (has_only_its_cpus && is_meant && start.words.first()?.contains('/')).then_some(cpus);
         };
         let (_, shape) = self.shapes(step);
         let is_rebound =

@@ -13,7 +13,8 @@ const READERS: &str = "awk basename bc cat clear cmp column cut date df diff dir
     free getconf getent grep groups head hostname id ldd less ls lscpu lspci md5sum more nm nproc nvidia-smi od paste \
     printenv printf ps pwd qstat readelf readlink realpath rev rocm-smi rocminfo amd-smi sacct scancel scontrol sed \
     seq sha256sum sinfo sleep sort squeue sstat stat sync tail test top tr true uname uniq uptime wc whereis which \
-    whoami xthi fi_info hipconfig numastat lstopo pgrep pkill killall mail sbatch qsub flux jq chown chgrp tput logger";
+    whoami xthi fi_info hipconfig numastat lstopo pgrep pkill killall mail sbatch qsub flux jq chown chgrp tput logger \
+    nvidia-cuda-mps-control";
 const COMPILERS: &str = "cc CC ftn gcc g++ gfortran c++ clang clang++ flang amdclang amdclang++ amdflang hipcc hipfc \
     nvcc nvc nvc++ nvfortran icx icpx ifx ifort mpicc mpicxx mpic++ mpiCC mpif90 mpifort craycc crayCC crayftn pat_build \
     omnitrace-instrument rocprof-sys-instrument";
