@@ -94,6 +94,24 @@ fn a_missing_package_is_an_error_only_if_it_is_sure_to_be_imported_and_missed() 
 }
 
 #[test]
+fn a_projects_package_above_the_script_is_found() {
+    const RULE: &str = "modules/python-package-off-path";
+    let lab = with_venv();
+    lab.must("mkdir -p src/model data wandb; touch src/model/__init__.py data/load.py wandb/run.log");
+    for import in ["model", "data.load"] {
+        lab.write("tools/run.py", format!("import {import}\n"));
+        let (checked, explained) = (
+            check(&lab, ACTIVATE, "tools/run.py"),
+            lab.run(&format!("{ACTIVATE}; python tools/run.py 2>log; hpcdoctor explain log --format json")),
+        );
+        assert_eq!([checked.rules("error"), explained.rules("error")], [[RULE]; 2]);
+        lab.must(&format!("{ACTIVATE}; {}; python tools/run.py", checked.checked_fixes(RULE)[0]));
+    }
+    lab.write("tools/run.py", "import wandb\n");
+    assert_eq!(check(&lab, ACTIVATE, "tools/run.py").rules("error"), ["modules/python-package-missing"]);
+}
+
+#[test]
 fn editable_installs_are_followed_and_other_code_in_pth_files_is_not_run() {
     let lab = with_venv();
     lab.write("project/mine/__init__.py", "");

@@ -1,6 +1,6 @@
 //! Packages that are missing, built for another Python, or taken from outside the environment.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use hpcdoctor_model::text::{nearest, quote};
 use hpcdoctor_model::{Confidence, EnvChange, Evidence, Facts, Finding, Fix, Report};
@@ -12,6 +12,7 @@ use crate::search_path::Origin;
 
 /// More than this mean the wrong Python, which the first few show as well.
 const MOST_MISSING: usize = 20;
+const MOST_LEVELS_UP: usize = 5;
 
 /// `has_script`: what is missing matters, which it does not for a package that nobody may ever import.
 pub fn check(run: &Run, has_script: bool, report: &mut Report) {
@@ -63,6 +64,12 @@ fn missing(run: &Run, reached: &Reached, report: &mut Report) {
     if let Some(why) = changed.or_else(|| run.path.doubt.clone()).or_else(|| run.scene.elsewhere.clone()) {
         return report.leave_unchecked(format!("the Python package {name}"), format!("it was not found, but {why}"));
     }
+    if let Some(module) = importer.is_none().then(|| in_project(run, name)).flatten() {
+        let values = Facts::default().with("package", name).with("folder", module.root.display());
+        let found = Evidence::about(module.place(), format!("{name} is {}", module.place().display()));
+        return report
+            .add(caused(run.finding("modules/python-package-off-path", values).citing([found]), &reached.cause));
+    }
     let mut finding = run.finding("modules/python-package-missing", Facts::default().with("package", name));
     let listings = Vec::from_iter(run.path.roots.iter().map(|root| run.files.listing(&root.folder)));
     let names = listings.iter().flat_map(|listing| listing.names()).map(|name| name.trim_end_matches(".py"));
@@ -76,6 +83,20 @@ fn missing(run: &Run, reached: &Reached, report: &mut Report) {
         soften(&mut finding, "an installed package may supply a module in ways that are not followed");
     }
     report.add(caused(finding, &reached.cause));
+}
+
+/// In the working folder or one above the script, or in their `src`.
+fn in_project(run: &Run, name: &str) -> Option<Module> {
+    let own = run.path.roots.iter().find(|root| root.origin == Origin::Script)?;
+    let tops = own.folder.ancestors().take(MOST_LEVELS_UP).chain([&*run.scene.cwd]);
+    // A folder of output, such as `wandb`, would pass for a namespace package.
+    let has_code = |module: &Module| match module.code {
+        Code::None => run.files.listing(module.place()).names().any(|name| name.ends_with(".py")),
+        _ => true,
+    };
+    tops.flat_map(|top| [top.into(), top.join("src")]).find_map(|folder: PathBuf| {
+        run.finder().first([(&*folder, &*folder, Origin::Variable)].into_iter(), name).filter(has_code)
+    })
 }
 
 fn other_python(run: &Run, reached: &Reached, module: &Module, file: &Path) -> Finding {

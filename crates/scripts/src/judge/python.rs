@@ -26,7 +26,7 @@ pub fn judge(context: &Context, start: &Start) -> Option<Report> {
     let mut report = remembered(context, &scene, Path::new(&start.words.join("\0")), || {
         hpcdoctor_python::check_command(&scene, Some(&program), &start.words).unwrap_or_default()
     });
-    let missing = report.findings.iter_mut().filter(|finding| finding.rule == "modules/python-package-missing");
+    let missing = report.findings.iter_mut().filter(|finding| finding.rule.starts_with("modules/python-package-"));
     for finding in missing.filter(|finding| finding.is_error() && start.may_follow_new_code) {
         finding.severity = Severity::Warning;
         finding.evidence.push(Evidence::statement(format!("{DOUBT}an earlier command of the job may put it there")));
