@@ -69,3 +69,10 @@ fn the_object_tells_what_hipcc_chose_by_itself() {
     lab.must("cd b; hipcc -include hip/hip_runtime.h -c k.hip -o k.o");
     assert!(check(&lab, "b --gpu gfx90a").finding(NOT_ON_NODE)["title"].to_string().contains("gfx803"));
 }
+
+#[test]
+fn a_cuda_build_for_an_amd_gpu_is_told_that_it_needs_hip() {
+    let says =
+        |gpu| check(&compiled_with(&["nvcc -arch=sm_90a"]), &format!("b --gpu {gpu}")).finding(NOT_ON_NODE).to_string();
+    assert!(says("gfx90a").contains("hipify-perl") && !says("sm_80").contains("hipify-perl"));
+}

@@ -243,3 +243,11 @@ fn avx512_is_an_error_on_frontier_and_fine_on_tuolumne() {
     }
     shop.assert_quiet("", "--site frontier zen3");
 }
+
+#[test]
+fn cuda_code_on_an_amd_gpu_is_not_told_to_change_a_flag() {
+    let shop = Shop::new();
+    shop.must("cuda a -arch=sm_80; nvcc -arch=sm_80 main.c a.o -o app");
+    let fixes = shop.check("", "app --gpu gfx90a").finding(NO_CODE)["fixes"].to_string();
+    assert!(fixes.contains("HIP back end") && !fixes.contains("--offload-arch"), "{fixes}");
+}

@@ -30,12 +30,15 @@ impl Trial<'_> {
         );
         let is_amd = self.gpu.vendor() == Vendor::Amd;
         facts.set("vendor", if is_amd { "amd" } else { "nvidia" });
+        let mut images = lacking.iter().flat_map(|bundle| &bundle.images);
+        let is_foreign = images.clone().all(|image| image.target.vendor() != self.gpu.vendor());
         facts.set(
             "toolchain",
             match lacking[0].format {
                 Format::CceOffload => "cce",
                 Format::GccOffload => "gcc",
                 Format::LlvmOffload => "llvm",
+                Format::Hip | Format::Cuda | Format::Bare if is_foreign => "foreign",
                 Format::Hip | Format::Cuda | Format::Bare if is_amd => "hip",
                 Format::Hip | Format::Cuda | Format::Bare => "cuda",
             },
@@ -43,7 +46,6 @@ impl Trial<'_> {
         if let Some((number, _)) = self.gpu.capability() {
             facts.set("capability", number);
         }
-        let mut images = lacking.iter().flat_map(|bundle| &bundle.images);
         if images.clone().any(|image| image.target.processor == self.gpu.processor && image.target.sramecc.is_some()) {
             facts.set("gpu", Target { xnack: None, ..self.gpu.clone() });
         }
