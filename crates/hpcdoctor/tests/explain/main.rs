@@ -7,6 +7,7 @@ mod ranking;
 mod reading;
 mod real_tools;
 mod rule_files;
+mod whole_jobs;
 mod wrapping;
 
 use hpcdoctor_lab::{Lab, Ran};

@@ -47,6 +47,8 @@ pub(super) enum Standing {
     Live,
     /// A compiler's error or a failed write that nothing else in the log takes for a failure.
     Passed,
+    /// A fault in setting up or in writing, after which the run did its work.
+    Survived,
     /// In a configure probe, and the log does not tell what came of it.
     Undecided,
     /// The log goes on to report success.
@@ -83,6 +85,11 @@ impl<'a> Candidate<'a> {
 
     pub fn is_consequence(&self) -> bool {
         self.role() == Some(Role::Consequence) || self.kind() == Some(Kind::Ending)
+    }
+
+    /// Whether someone ended the job from outside.
+    pub fn is_cancellation(&self) -> bool {
+        self.rule.id == "launcher/job-cancelled"
     }
 
     pub fn is_success(&self) -> bool {

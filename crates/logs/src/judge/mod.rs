@@ -5,9 +5,12 @@ mod codes;
 mod facts;
 mod fallback;
 mod outcome;
+mod progress;
 mod ranking;
 mod recognise;
+mod silence;
 mod specifics;
+mod survival;
 mod tone;
 mod wording;
 

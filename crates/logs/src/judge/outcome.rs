@@ -5,8 +5,9 @@ use hpcdoctor_model::{Layer, Severity};
 use hpcdoctor_rules::Role;
 
 use super::candidate::{Candidate, Standing};
-use super::fallback;
+use super::progress::Progress;
 use super::tone::{self, Tone};
+use super::{fallback, survival};
 use crate::log::{Direction, Line, Log};
 use crate::tables::Kind;
 
@@ -52,12 +53,16 @@ pub(super) fn settle(candidates: &mut [Candidate], in_good: &HashSet<u64>) {
             }
         }
     }
+    mark_record_of_probes(candidates);
+    survival::mark_survived(candidates);
     let places =
         |wanted: fn(&Candidate) -> bool| Vec::from_iter((0..candidates.len()).filter(|at| wanted(&candidates[*at])));
     let last_failure = places(|one| one.shows_failure()).pop();
     let endings = places(|one| one.shows_failure() && one.is_consequence());
     let built = places(|one| one.kind() == Some(Kind::Built));
     let finished = places(|one| one.kind() == Some(Kind::Finished)).pop().filter(|_| endings.is_empty());
+    let finished =
+        finished.filter(|end| !last_failure.is_some_and(|last| died_before(&candidates[last], &candidates[*end])));
     let success = built.last().copied().max(finished).filter(|success| Some(*success) > last_failure);
     let has_gone_on = endings.is_empty() && last_failure.is_some_and(|last| is_followed_by_progress(&candidates[last]));
     for (index, candidate) in candidates.iter_mut().enumerate() {
@@ -68,10 +73,10 @@ pub(super) fn settle(candidates: &mut [Candidate], in_good: &HashSet<u64>) {
         let is_final = gives_up(candidate.line.message()) && next(&endings).is_none();
         candidate.standing = match candidate.standing {
             Standing::Undecided if next(&built).is_some() => Standing::Probe,
-            Standing::Live if success > Some(index) && !is_final => Standing::Outlived,
+            Standing::Live | Standing::Survived if success > Some(index) && !is_final => Standing::Outlived,
             Standing::Live if is_of_compiling && was_built_anyway => Standing::Outlived,
             Standing::Live if is_of_compiling && has_gone_on && is_commonplace(candidate) => Standing::Passed,
-            Standing::Live if has_gone_on && is_failed_write(candidate) => Standing::Passed,
+            Standing::Live if has_gone_on && survival::is_failed_write(candidate) => Standing::Passed,
             standing => standing,
         };
     }
@@ -91,12 +96,34 @@ fn is_commonplace(error: &Candidate) -> bool {
     error.role() != Some(Role::Cause) || (error.layer() == Layer::Compiler && error.values.first("line").is_some())
 }
 
-/// Whether it reports a full disk or quota in the C library's bare words, as programs do that carry on.
-fn is_failed_write(error: &Candidate) -> bool {
-    let text = error.line.message();
-    error.layer() == Layer::Io
-        && [": Disk quota exceeded", ": No space left on device"].iter().any(|reason| text.ends_with(reason))
-        && fallback::is_below_fatal(text)
+/// A script echoes its success, and a site's epilogue gives the status of its last command, whatever came before.
+fn died_before(failure: &Candidate, success: &Candidate) -> bool {
+    let (log, line) = (failure.log, &failure.line);
+    let is_of_script = ["xit ", "xited ", "uccessfully"].iter().any(|words| success.line.message().contains(words));
+    !failure.is_of_build()
+        && (is_of_script || fallback::is_dying_word(log, line))
+        && !Progress::after(log, line, Some(success.line.number)).is_work()
+}
+
+/// The logs that Autoconf and PETSc keep of their configuring hold nothing but probes, up to the one that ends it.
+fn mark_record_of_probes(candidates: &mut [Candidate]) {
+    let Some(log) = candidates.first().map(|first| first.log) else { return };
+    let is_petscs =
+        log.lines(1..100).iter().any(|line| line.message().to_lowercase().starts_with("starting configure run at"));
+    if !is_petscs && log.last_lines(1).iter().all(|line| line.message() != "configure: exit 0") {
+        return;
+    }
+    const LAST_PROBE: u64 = 150;
+    let is_end =
+        |line: &Line| ["UNABLE to CONFIGURE", "CONFIGURATION CRASH"].iter().any(|end| line.message().contains(end));
+    let end = candidates.iter().find(|one| is_end(&one.line)).map(|one| one.line.number);
+    for candidate in candidates.iter_mut().filter(|one| one.standing < Standing::Probe && !one.is_success()) {
+        match end {
+            Some(end) if candidate.line.number >= end => {}
+            Some(end) if candidate.line.number + LAST_PROBE >= end => candidate.standing = Standing::Undecided,
+            _ => candidate.standing = Standing::Probe,
+        }
+    }
 }
 
 fn is_followed_by_progress(error: &Candidate) -> bool {

@@ -6,6 +6,7 @@ use hpcdoctor_rules::Role;
 use super::candidate::{Candidate, Nature, Standing};
 use super::fallback::is_mild;
 use super::outcome::heading_of;
+use super::survival;
 use super::tone::Tone;
 use crate::log::Line;
 use crate::tables::Kind;
@@ -31,6 +32,8 @@ pub(super) enum Tier {
     /// A line with a word such as "cannot".
     Hint,
     Consequence,
+    /// The run did its work after it, and failed of something else.
+    Survived,
     Outlived,
     Harmless,
 }
@@ -52,7 +55,12 @@ pub(super) fn rank(candidates: Vec<Candidate>, failed: bool) -> Vec<Ranked> {
         first_ending: failures().filter(|candidate| candidate.is_consequence()).map(Candidate::position).min(),
         first_failure: failures().map(Candidate::position).min(),
     };
-    let ranked = |candidate| Ranked { tier: tier(&candidate, failed), candidate };
+    let is_cancelled = failures().min_by_key(|failure| failure.position()).is_some_and(Candidate::is_cancellation);
+    let ranked = |candidate| match tier(&candidate, failed) {
+        // No warning makes anyone cancel a job.
+        Tier::Hint if is_cancelled && is_mild(candidate.line.message()) => Ranked { tier: Tier::Harmless, candidate },
+        tier => Ranked { tier, candidate },
+    };
     let mut waiting = Vec::from_iter(candidates.into_iter().map(ranked));
     waiting.sort_by_key(|one| ranking.plain_order(one));
     let rest = waiting.split_off(waiting.len().min(MOST_COMPARED));
@@ -81,6 +89,7 @@ fn tier(candidate: &Candidate, failed: bool) -> Tier {
             Tier::Harmless
         }
         (Standing::Outlived, _) => Tier::Outlived,
+        (Standing::Survived, _) if failed => Tier::Survived,
         (Standing::Undecided, Nature::Guessed(Kind::Plain | Kind::Weak)) => Tier::Hint,
         (Standing::Undecided, _) => Tier::Undecided,
         _ if candidate.is_consequence() => Tier::Consequence,
@@ -99,6 +108,8 @@ fn tier(candidate: &Candidate, failed: bool) -> Tier {
 
 impl Ranking {
     fn plain_order(&self, Ranked { tier, candidate }: &Ranked) -> impl Ord + use<> {
+        /// A program's last words take this many lines.
+        const NEAR: u64 = 10;
         let (log, line) = candidate.position();
         // Of failures the first is best; of vague lines and of probes, the last before the failure.
         let distance = match (tier, self.first_failure) {
@@ -108,9 +119,13 @@ impl Ranking {
             _ => line,
         };
         let is_doubtful = match candidate.nature {
-            Nature::Known(_) if *tier == Tier::Cause => candidate.rule.confidence == Confidence::Possible,
+            Nature::Known(_) if *tier == Tier::Cause => {
+                candidate.rule.confidence == Confidence::Possible
+                    || (candidate.tone == Tone::Warned && self.is_long_before(candidate))
+            }
             // The run went on for long after it, and failed of something else.
             Nature::Known(signature) => signature.survivable && self.is_long_before(candidate),
+            Nature::Guessed(_) if *tier == Tier::Hint => distance > NEAR || !gives_reason(candidate.line.message()),
             Nature::Guessed(kind) => kind >= Kind::Strong && *tier <= Tier::Complaint && self.is_long_before(candidate),
         };
         (*tier, is_doubtful, log, distance)
@@ -130,8 +145,15 @@ impl Ranking {
         if cause.tier > Tier::Hint || effect.tier >= Tier::Consequence {
             return false;
         }
+        let is_failure = |one: &Ranked| one.tier <= Tier::Failure && !survival::is_script_slip(&one.candidate);
         if other.may_follow_from(&one.rule.id) || one.may_follow_from(&other.rule.id) {
             return other.may_follow_from(&one.rule.id);
+        }
+        if is_failure(effect) && survival::is_unrelated(one, other) {
+            return false;
+        }
+        if is_failure(cause) && survival::is_unrelated(other, one) {
+            return true;
         }
         if is_odd_one_out(other, one) && effect.tier <= Tier::Failure {
             return false;
@@ -191,6 +213,13 @@ impl Ranking {
             && !later.line.message().contains("shared object")
             && KNOCK_ON.iter().any(|words| later.line.message().contains(words))
     }
+}
+
+/// Whether it has the system's reason for a failure, which the lines after it only pass on.
+fn gives_reason(text: &str) -> bool {
+    const REASONS: [&str; 5] =
+        ["Permission denied", "No such file", "Is a directory", "Not a directory", "Connection refused"];
+    REASONS.iter().any(|reason| text.contains(reason)) && !is_mild(text)
 }
 
 /// One rank fails in its own way, and the many that wait for it fail in another.

@@ -22,7 +22,7 @@ pub(super) enum Tone {
     Quoted,
 }
 
-const CARRYING_ON: [&str; 13] = [
+const CARRYING_ON: [&str; 14] = [
     "retrying",
     "will retry",
     "trying again",
@@ -36,6 +36,7 @@ const CARRYING_ON: [&str; 13] = [
     "(ignored)",
     "you can ignore",
     "safely ignore",
+    "accepting this",
 ];
 const WARNING_LEVELS: [&str; 7] = ["[E:onnxruntime", "WARN", "Warning: ", "warning: ", "<warn>", "[W ", "[warn"];
 const INFO_LEVELS: [&str; 6] = ["INFO", "DEBUG", "<info>", "<debug>", "[info]", "[debug]"];
@@ -113,7 +114,8 @@ fn is_source_code(candidate: &Candidate, before: &str) -> bool {
         || ["warning", "note", "remark"].iter().any(|word| before.contains(word)) && REMARK.is_match(before);
     let is_at_run_time = !candidate.is_of_build() && candidate.role() != Some(Role::Noise);
     let is_compiled_text = line.indent > 0 && (has_margin() || is_underlined());
-    is_at_run_time && (is_compiled_text || is_statement() || is_case() || is_remark())
+    is_at_run_time
+        && (is_compiled_text || line.message().starts_with("#error ") || is_statement() || is_case() || is_remark())
 }
 
 /// Not as a part of a name, such as `NCCL_DEBUG=INFO` or `INFOG(1)`.

@@ -10,7 +10,7 @@ use super::candidate::{Candidate, Standing};
 use super::fallback::{crash_site, error_stack, is_mild, shortened};
 use super::ranking::{Ranked, Tier};
 use super::tone::Tone;
-use super::{Diagnosis, specifics};
+use super::{Diagnosis, silence, specifics, survival};
 use crate::log::{Direction, Line, Log};
 use crate::tables::Kind;
 
@@ -26,6 +26,9 @@ pub(super) fn write(diagnosis: &mut Diagnosis, ranked: &[Ranked], facts: &Facts,
         if is_shown(one, diagnosis) || backs_up_hint {
             let mut finding = finding(candidate, facts);
             finding.severity = severity(one, diagnosis.failed);
+            if is_beside_the_point(one, &ranked[0]) && diagnosis.report.has_error() {
+                finding.severity = finding.severity.max(Severity::Warning);
+            }
             if diagnosis.report.findings.is_empty() {
                 add_leads(&mut finding, candidate, ranked);
             }
@@ -76,6 +79,7 @@ fn is_shown(Ranked { tier, candidate }: &Ranked, diagnosis: &Diagnosis) -> bool 
     let is_only_guessed = || diagnosis.report.findings.iter().all(|finding| finding.rule.ends_with("/unrecognised"));
     match tier {
         Tier::Cause | Tier::Survivable | Tier::Warning => true,
+        Tier::Survived => candidate.role().is_some(),
         Tier::Failure => !has_error && (is_first || lacks_error) || (candidate.role().is_some() && is_only_guessed()),
         Tier::Complaint | Tier::Consequence => is_first || lacks_error,
         Tier::Undecided => is_first,
@@ -88,12 +92,19 @@ fn is_shown(Ranked { tier, candidate }: &Ranked, diagnosis: &Diagnosis) -> bool 
     }
 }
 
+/// Whether the run got past this message, and on to a failure that explains more.
+fn is_beside_the_point(one: &Ranked, lead: &Ranked) -> bool {
+    let (log, line) = one.candidate.position();
+    let is_survivable = one.tier == Tier::Survivable || survival::is_script_slip(&one.candidate);
+    is_survivable && log == lead.candidate.log_index && line < lead.candidate.line.number
+}
+
 fn severity(Ranked { tier, candidate }: &Ranked, failed: bool) -> Severity {
     candidate.rule.severity.max(match tier {
         Tier::Outlived if candidate.role().is_none() => Severity::Note,
         _ if candidate.tone >= Tone::Noted && !failed && !candidate.is_last_word(1) => Severity::Note,
         Tier::Outlived if candidate.role() == Some(Role::Symptom) => Severity::Note,
-        Tier::Undecided | Tier::Outlived | Tier::Warning => Severity::Warning,
+        Tier::Undecided | Tier::Survived | Tier::Outlived | Tier::Warning => Severity::Warning,
         _ if failed => Severity::Error,
         Tier::Hint => Severity::Note,
         Tier::Complaint if !candidate.is_last_word(3) => Severity::Note,
@@ -120,6 +131,7 @@ fn finding(candidate: &Candidate, facts: &Facts) -> Finding {
         Standing::Live if candidate.tone == Tone::Excused => "The program does not treat this as fatal. ",
         Standing::Live | Standing::InGoodRun => "",
         Standing::Passed => "The log goes on after this, and nothing says that it failed. ",
+        Standing::Survived => "The run went on after this. ",
         Standing::Undecided => "This was in a configure probe, so it matters only if the answer was needed. ",
         Standing::Outlived => "The log goes on to report success, so the run may have got over this. ",
         Standing::Probe => "This was in a configure probe, and configuring went on. ",
@@ -169,6 +181,9 @@ fn add_leads(finding: &mut Finding, lead: &Candidate, ranked: &[Ranked]) {
         && let Some((reason, line)) = error_stack(lead.log, &lead.line).pop()
     {
         add(&line, "the innermost call", format!(" The innermost call says: {}", shortened(&reason)));
+    }
+    if let Some((line, verdict)) = silence::before(lead) {
+        return add(&line, "the last time stamp", verdict);
     }
     if lead.role() == Some(Role::Cause) {
         return;

@@ -3,6 +3,7 @@
 use hpcdoctor_model::Layer;
 
 use super::printer;
+use crate::judge::progress::Progress;
 use crate::judge::recognise::Spot;
 use crate::log::{Direction, Line, Log};
 use crate::pattern::{Found, Pattern};
@@ -113,11 +114,18 @@ impl Message {
             |line: &Line| ["retry", "falling back"].iter().any(|sign| line.message().to_lowercase().contains(sign));
         if is_shrugged_off(log, exception) || later.first().is_some_and(goes_on) {
             self.kind = Kind::Weak;
-        } else if later.len() <= 3 && !above.contains("warn") && !above.contains("in thread") {
-            self.kind = Kind::Fatal;
+        } else if !above.contains("warn") && !above.contains("in thread") {
+            let is_end =
+                || is_uncaught(log, exception) && !Progress::after(log, exception, None).is_more_than_epilogue();
+            if later.len() <= 3 || is_end() {
+                self.kind = Kind::Fatal;
+            }
         }
-        let (file, rest) = innermost.message()["File \"".len()..].split_once("\", line ").unwrap_or_default();
-        self.place = rest.split(',').next().filter(|_| !file.is_empty()).map(|number| format!("{file}:{number}"));
+        let caller = frames(log, exception).find(|frame| !is_in_library(frame)).filter(|_| is_in_library(&innermost));
+        self.place = place_of(&innermost).map(|place| match caller.as_ref().and_then(place_of) {
+            Some(caller) => format!("{place}, called from {caller}"),
+            None => place,
+        });
         // The exception that this one led to is what the user saw last.
         let is_link = |line: &Line| {
             line.message().contains("the above exception") || line.message().starts_with("The above exception")
@@ -127,6 +135,7 @@ impl Message {
             self.context.extend(next.find(|line| line.indent <= exception.indent && line.message().contains(": ")));
         }
         self.context.push(innermost);
+        self.context.extend(caller);
     }
 
     /// Takes the first sentences of the Open MPI message that `line` is in, if it is in one.
@@ -175,6 +184,37 @@ fn traceback_of(log: &Log, exception: &Line) -> Option<(Line, String)> {
     Some((innermost, above.unwrap_or_default()))
 }
 
+/// The frames of the traceback that `exception` ends, from the inside out.
+fn frames(log: &Log, exception: &Line) -> impl Iterator<Item = Line> {
+    let earlier = log.walk(exception, Direction::Back).take(LONGEST_STACK);
+    let traceback = earlier.take_while(|line| !line.message().contains("Traceback (most recent call"));
+    traceback.filter(|line| line.message().starts_with("File \""))
+}
+
+fn place_of(frame: &Line) -> Option<String> {
+    let (file, rest) = frame.message()["File \"".len()..].split_once("\", line ")?;
+    Some(format!("{file}:{}", rest.split(',').next()?))
+}
+
+fn is_in_library(frame: &Line) -> bool {
+    ["-packages/", "/lib/python", "/lib64/python", "File \"<"].iter().any(|part| frame.message().contains(part))
+}
+
+/// Whether `line` ends a traceback that starts at the top of a script. That of a caught exception starts at its `try`.
+pub(super) fn is_uncaught(log: &Log, line: &Line) -> bool {
+    let is_top = |frame: Line| {
+        frame.message().ends_with("in _run_module_as_main")
+            || (frame.message().ends_with("in <module>") && !is_in_library(&frame))
+    };
+    ends_traceback(log, line).is_some() && !is_shrugged_off(log, line) && frames(log, line).last().is_some_and(is_top)
+}
+
+/// In lower case, the line above the traceback, if `line` is the exception that ends one.
+fn ends_traceback(log: &Log, line: &Line) -> Option<String> {
+    line.message().split_once(": ").filter(|(name, _)| !name.contains(' '))?;
+    traceback_of(log, line).map(|(_, above)| above)
+}
+
 /// Whether `line` ends a traceback that Python or a library prints before it carries on.
 pub(crate) fn is_shrugged_off(log: &Log, line: &Line) -> bool {
     const SIGNS: [&str; 7] = [
@@ -186,8 +226,7 @@ pub(crate) fn is_shrugged_off(log: &Log, line: &Line) -> bool {
         "during heartbeat",
         "plugin configuration error",
     ];
-    let is_exception = line.message().split_once(": ").is_some_and(|(name, _)| !name.contains(' '));
-    is_exception && traceback_of(log, line).is_some_and(|(_, above)| SIGNS.iter().any(|sign| above.contains(sign)))
+    ends_traceback(log, line).is_some_and(|above| SIGNS.iter().any(|sign| above.contains(sign)))
 }
 
 /// The calls under `heading` that have words, from the outside in.

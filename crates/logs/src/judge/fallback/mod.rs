@@ -13,6 +13,7 @@ use super::candidate::{Candidate, Nature};
 use super::recognise::Spot;
 use super::{codes, tone};
 use crate::explainer::Explainer;
+use crate::log::{Line, Log};
 use crate::pattern::{Found, Pattern};
 use crate::tables::{HINTS, Hint, Kind};
 
@@ -46,7 +47,11 @@ const QUOTATION_STARTS: [&str; 22] = [
 const QUOTATION_PARTS: [&str; 9] =
     [": warning", ": Warning", ": note:", ": remark", " -Werror", " -Wno-error", " -o ", "] Building ", "] Linking "];
 /// In lower case, what messages say when they do not matter.
-const EXCUSES: [&str; 35] = [
+const EXCUSES: [&str; 39] = [
+    "grep: write error",
+    ": write error: broken pipe",
+    "will proceed",
+    "log_level=",
     "conda entry point",
     "end of error message",
     "retry loop",
@@ -143,9 +148,9 @@ fn best_hint(text: &str, mildest: Kind) -> Option<(&'static Hint, Found<'_>)> {
     })
 }
 
-/// Whether it has none of the forms in which a program dies.
-pub(super) fn is_below_fatal(text: &str) -> bool {
-    best_hint(text, Kind::Strong).is_none()
+/// Whether it has one of the forms in which a program dies.
+pub(super) fn is_dying_word(log: &Log, line: &Line) -> bool {
+    best_hint(line.message(), Kind::Fatal).is_some() || message::is_uncaught(log, line)
 }
 
 fn is_quotation(text: &str) -> bool {
@@ -190,7 +195,7 @@ pub(super) fn guess<'a>(explainer: &Explainer<'a>, spot: &Spot<'a>, mildest: Kin
     let is_of_library = |layer| matches!(layer, Layer::Gpu | Layer::Tool | Layer::Fabric | Layer::Io);
     let is_code = kind == Kind::Ending && text.contains("with error code") && by_words().is_some_and(is_of_library);
     let kind = if is_code { Kind::Fatal } else { kind };
-    let by_frame = || context.iter().find_map(|line| printer::of_frame(line.message()));
+    let by_frame = || printer::of_frame(context.iter().find(|line| is_frame(line))?.message());
     let layer = layer.or(hint.layer).or_else(by_words).or_else(|| codes::decoded(text)?.1).or_else(by_frame);
     let layer = layer.or_else(|| (kind >= Kind::Plain).then(|| printer::of_build_step(spot.log, &spot.line)).flatten());
     let layer = layer.filter(|_| hint.layer.is_some() || !matches!(kind, Kind::Crash | Kind::Ending));
@@ -244,8 +249,14 @@ pub(super) fn shortened(words: &str) -> String {
     format!("{start}...{}", &words[words.ceil_char_boundary(words.len() - LONGEST_QUOTE / 2)..])
 }
 
-/// A vague line that a graver guess has taken in is no failure of its own.
+/// A heading whose body a rule knows is no failure of its own, nor is a vague line that a graver guess has taken in.
 pub(super) fn drop_parts_of_others(candidates: &mut Vec<Candidate>) {
+    let is_telling = |one: &&Candidate| one.role().is_some() && !one.is_consequence() && one.shows_failure();
+    let known: HashSet<u64> = candidates.iter().filter(is_telling).map(|one| one.line.shape).collect();
+    candidates.retain(|one| {
+        let is_heading = one.role().is_none() && one.line.message().contains("terminate called after throwing");
+        !is_heading || one.context.first().is_none_or(|body| !known.contains(&body.shape))
+    });
     let grave = candidates.iter().filter(|candidate| candidate.kind().is_some_and(|kind| kind <= Kind::Strong));
     let parts: HashSet<u64> = grave.flat_map(|candidate| &candidate.context).map(|line| line.shape).collect();
     let is_vague = |candidate: &Candidate| candidate.kind().is_some_and(|kind| kind >= Kind::Plain);
