@@ -175,3 +175,26 @@ fn what_a_run_outlived_by_far_is_not_its_cause() {
         assert_eq!(first(&explain_text(log))["rule"], "application/segfault");
     }
 }
+
+const SPACK_FAILED: &str = "==> Error: ProcessError: Command exited with status 2:\n";
+
+#[test]
+fn spacks_excerpt_does_not_undo_its_failure() {
+    let ran = explain_text(format!(
+        "{SPACK_FAILED}1 warning found in build log:\n     61    config.status: creating Makefile\n"
+    ));
+    assert_eq!(ran.status, Some(1));
+}
+
+#[test]
+fn an_unknown_failure_under_spack_is_the_builds() {
+    assert_eq!(first(&explain_text(format!("frob: error: it is amiss\n{SPACK_FAILED}")))["layer"], "build");
+    let ran = explain_text(format!("==> Warning: Missing a source id for frob\n{SPACK_FAILED}"));
+    assert_has(crate::lead(&ran), "ProcessError");
+}
+
+#[test]
+fn an_ignored_error_in_the_last_step_is_a_warning() {
+    let ran = explain_text("ld: cannot find -lfrob\nmake: [app] Error 1 (ignored)\n");
+    assert_eq!(ran.rules("warning"), ["link/library-not-found"]);
+}

@@ -70,6 +70,7 @@ impl Explainer<'_> {
         if let Some(lead) = ranked.first_mut() {
             fallback::place_crash(self, &mut lead.candidate);
         }
+        fallback::place_in_build(self, &mut ranked);
         let mut diagnosis = Diagnosis { facts: shown, failed, ..Diagnosis::default() };
         wording::write(&mut diagnosis, &ranked, &known, logs);
         diagnosis

@@ -9,12 +9,14 @@ use super::progress::Progress;
 use super::tone::{self, Tone};
 use super::{fallback, survival};
 use crate::log::{Direction, Line, Log};
+use crate::pattern::Pattern;
 use crate::tables::Kind;
 
 /// config.log quotes the whole failed program before it goes on.
 const LONGEST_PROBE: usize = 1500;
 /// A build that prints this much after its last error, and no complaint of make's, has gone on.
 const LINES_OF_PROGRESS: usize = 6;
+const LAST_STEP: usize = 8;
 /// The files that configure, CMake, Meson and Python's build tools make to try something out.
 const PROBE_FILES: [&str; 11] = [
     "conftest",
@@ -59,7 +61,7 @@ pub(super) fn settle(candidates: &mut [Candidate], in_good: &HashSet<u64>) {
         |wanted: fn(&Candidate) -> bool| Vec::from_iter((0..candidates.len()).filter(|at| wanted(&candidates[*at])));
     let last_failure = places(|one| one.shows_failure()).pop();
     let endings = places(|one| one.shows_failure() && one.is_consequence());
-    let built = places(|one| one.kind() == Some(Kind::Built));
+    let built = places(|one| one.kind() == Some(Kind::Built) && !is_in_spack_excerpt(&one.line));
     let finished = places(|one| one.kind() == Some(Kind::Finished)).pop().filter(|_| endings.is_empty());
     let finished =
         finished.filter(|end| !last_failure.is_some_and(|last| died_before(&candidates[last], &candidates[*end])));
@@ -89,6 +91,12 @@ pub(super) fn has_failed(candidates: &[Candidate]) -> bool {
         one.role() == Some(Role::Cause) && one.rule.severity == Severity::Error && one.tone <= Tone::Warned
     };
     live.clone().any(Candidate::shows_failure) || (live.any(is_fault) && live.any(Candidate::ends_traceback))
+}
+
+/// Spack quotes numbered lines of a failed build after it has reported the failure.
+fn is_in_spack_excerpt(line: &Line) -> bool {
+    static NUMBERED: Pattern = Pattern::new(r"^ +(?:>> +)?\d+ {4}");
+    NUMBERED.is_match(&line.text)
 }
 
 /// Whether it is what a build's own probes print: an error in a source, or one that no rule knows.
@@ -139,13 +147,15 @@ fn is_followed_by_progress(error: &Candidate) -> bool {
 fn of_build_step(candidate: &Candidate) -> Standing {
     let (log, line) = (candidate.log, &candidate.line);
     let is_fatal = |line: &Line| gives_up(line.message());
-    if is_fatal(line) || line.message().starts_with("configure:") {
+    if is_fatal(line) || ["configure:", "==> Error: "].iter().any(|start| line.message().starts_with(start)) {
         return Standing::Live;
     }
     let after = Vec::from_iter(log.walk_near(line, Direction::On).take(6));
     let make = std::iter::once(line).chain(&after).find(|line| line.message().contains("] Error "));
     if make.is_some_and(|make| make.message().ends_with("(ignored)")) {
-        return Standing::Recovered;
+        // Under `make -i`, a log that ends on a failed compile or link has not made its program.
+        let is_last_step = candidate.is_of_build() && candidate.is_last_word(LAST_STEP);
+        return if is_last_step { Standing::Passed } else { Standing::Recovered };
     }
     if candidate.is_of_build() && does_without(log, line) {
         return Standing::Probe;

@@ -5,6 +5,7 @@ use hpcdoctor_rules::Role;
 
 use super::candidate::Candidate;
 use super::fallback::is_shrugged_off;
+use super::outcome::heading_of;
 use crate::log::Direction;
 use crate::pattern::Pattern;
 
@@ -38,7 +39,8 @@ const CARRYING_ON: [&str; 14] = [
     "safely ignore",
     "accepting this",
 ];
-const WARNING_LEVELS: [&str; 7] = ["[E:onnxruntime", "WARN", "Warning: ", "warning: ", "<warn>", "[W ", "[warn"];
+const WARNING_LEVELS: [&str; 9] =
+    ["NVFORTRAN-W-", "NVC++-W-", "[E:onnxruntime", "WARN", "Warning: ", "warning: ", "<warn>", "[W ", "[warn"];
 const INFO_LEVELS: [&str; 6] = ["INFO", "DEBUG", "<info>", "<debug>", "[info]", "[debug]"];
 const TEST_VERDICTS: [&str; 4] = [" PASSED", " SKIPPED", " XFAIL", " ... ok"];
 
@@ -64,11 +66,13 @@ pub(super) fn of(candidate: &Candidate) -> Tone {
     let has_level = |levels: &[&str], letter| {
         (levels.iter().any(|level| has_word(before, level)) || coded_level(before) == Some(letter)) && !says_error()
     };
+    let is_in_cmake_warning =
+        || heading_of(candidate.log, line).is_some_and(|above| above.message().starts_with("CMake Warning"));
     if (!is_survivable && carries_on()) || is_shrugged_off(candidate.log, line) {
         Tone::Excused
     } else if has_level(&INFO_LEVELS, 'I') {
         Tone::Noted
-    } else if has_level(&WARNING_LEVELS, 'W') || coded_level(before) == Some('E') {
+    } else if has_level(&WARNING_LEVELS, 'W') || coded_level(before) == Some('E') || is_in_cmake_warning() {
         Tone::Warned
     } else {
         Tone::Plain

@@ -78,7 +78,13 @@ fn rejoin_message(text: &[u8]) -> (usize, Vec<u8>) {
         length += whole.len();
         let raw = whole.strip_suffix(b"\n").unwrap_or(whole);
         let raw = raw.strip_suffix(b"\r").unwrap_or(raw);
-        let parts = prefix::split(raw);
+        let mut parts = prefix::split(raw);
+        // Spack's piece may start with what looks like a rank's label.
+        if let Some(Open { wrapper: Wrapper::Spack { column }, .. }) = open.get(&None)
+            && raw.get(..*column).is_some_and(|margin| margin.trim_ascii().is_empty())
+        {
+            parts.rank = None;
+        }
         let message = parts.message;
         let column = raw.trim_ascii_end().len() - message.len();
         let started = starts(&raw[..column], message, parts.indent);
@@ -167,6 +173,7 @@ mod tests {
             rejoined("  >> 59    a.c:1: error: no fun\n           ction\n     60    next\n"),
             "  >> 59    a.c:1: error: no function\n\n     60    next\n"
         );
+        assert_eq!(rejoined("  >> 59    no libz.so.1\n           1: gone\n"), "  >> 59    no libz.so.11: gone\n\n");
         let lmod = "Lmod has detected the following error: The following module(s) are";
         assert_eq!(rejoined(&format!("{lmod}\nunknown: \"x\"\n+ ls\n")), format!("{lmod} unknown: \"x\"\n\n+ ls\n"));
         assert_eq!(rejoin(format!("1: {lmod}\n2: step 1\n1: step 1\n").as_bytes()), None);

@@ -10,6 +10,7 @@ use hpcdoctor_rules::decode;
 use self::message::Message;
 pub(super) use self::message::{crash_site, error_stack, is_frame, is_shrugged_off};
 use super::candidate::{Candidate, Nature};
+use super::ranking::Ranked;
 use super::recognise::Spot;
 use super::{codes, tone};
 use crate::explainer::Explainer;
@@ -47,7 +48,11 @@ const QUOTATION_STARTS: [&str; 22] = [
 const QUOTATION_PARTS: [&str; 9] =
     [": warning", ": Warning", ": note:", ": remark", " -Werror", " -Wno-error", " -o ", "] Building ", "] Linking "];
 /// In lower case, what messages say when they do not matter.
-const EXCUSES: [&str; 39] = [
+const EXCUSES: [&str; 43] = [
+    "==> warning: ",
+    "userwarning: ",
+    "futurewarning: ",
+    "deprecationwarning: ",
     "grep: write error",
     ": write error: broken pipe",
     "will proceed",
@@ -236,6 +241,17 @@ pub(super) fn place_crash<'a>(explainer: &Explainer<'a>, crash: &mut Candidate<'
         Layer::Tool => "tool/crash-inside",
         _ => return None,
     })?;
+    Some(())
+}
+
+/// What fails while Spack or pip builds a package is the build's fault, whichever tool printed it.
+pub(super) fn place_in_build<'a>(explainer: &Explainer<'a>, ranked: &mut [Ranked<'a>]) -> Option<()> {
+    const INSTALLERS: [&str; 3] =
+        ["==> Error: ", "error: subprocess-exited-with-error", "ERROR: Failed building wheel"];
+    let is_installers = |one: &Candidate| INSTALLERS.iter().any(|start| one.line.message().starts_with(start));
+    ranked.iter().find(|one| is_installers(&one.candidate))?;
+    let lead = &mut ranked.first_mut().filter(|lead| lead.candidate.rule.id == rule_for(Layer::Application))?.candidate;
+    lead.rule = explainer.catalog.get(rule_for(Layer::Build))?;
     Some(())
 }
 
