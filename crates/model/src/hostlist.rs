@@ -4,6 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 /// Well above the node count of any machine.
 const MOST_HOSTS: usize = 1 << 20;
+const MOST_NAME_BYTES: usize = 255;
+/// What `expand` takes, for the message of a refusal.
+pub const FORM: &str = "a list such as a,b or node[01-04], of at most 1048576 hosts with names of at most 255 bytes";
 
 /// Sorted numbers as `0-3,7`.
 pub fn ranges(numbers: impl IntoIterator<Item = u64>) -> String {
@@ -36,13 +39,16 @@ pub fn compress<S: AsRef<str>>(hosts: impl IntoIterator<Item = S>) -> String {
     groups.collect::<Vec<_>>().join(",")
 }
 
-/// `None` if the list is malformed or names over a million hosts.
+/// `None` if the list is malformed or past the limits.
 pub fn expand(list: &str) -> Option<Vec<String>> {
     let mut hosts = Vec::new();
     let mut stems = vec![String::new()];
     let mut rest = list.trim();
     loop {
         let (text, tail) = rest.split_at(rest.find([',', '[']).unwrap_or(rest.len()));
+        if stems.iter().any(|stem| stem.len() + text.len() > MOST_NAME_BYTES) {
+            return None;
+        }
         stems.iter_mut().for_each(|stem| stem.push_str(text));
         if let Some(tail) = tail.strip_prefix('[') {
             let (inside, after) = tail.split_once(']')?;
@@ -87,7 +93,8 @@ mod tests {
 
     #[test]
     fn absurd_lists_are_refused() {
-        for list in ["n[1-", "n[3-1]", "n[0-99999999999]", "n[0-9999]x[0-9999]"] {
+        let long_names = format!("n[0-999]{}", "x".repeat(300));
+        for list in ["n[1-", "n[3-1]", "n[0-99999999999]", "n[0-9999]x[0-9999]", &long_names] {
             assert_eq!(expand(list), None, "{list}");
         }
     }

@@ -210,7 +210,7 @@ impl Launch {
 }
 
 fn expand(list: &str) -> Result<Vec<String>> {
-    hostlist::expand(list).with_context(|| format!("the scheduler's list of nodes cannot be read: {}", list.trim()))
+    hostlist::expand(list).with_context(|| format!("the scheduler's nodes are not {}: {}", hostlist::FORM, list.trim()))
 }
 
 /// A line is a name, perhaps followed by `:4`, `slots=4` or a comment.

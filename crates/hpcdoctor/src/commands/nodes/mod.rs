@@ -60,7 +60,7 @@ pub fn run(args: Args, session: &Session) -> Result<ExitCode> {
         (Some(job), _) => Launcher::of_slurm_job(env, job)?,
         (_, Some(list)) => {
             let hosts = hostlist::expand(list).filter(|hosts| !hosts.is_empty());
-            Launcher::mpiexec(env, hosts.context("--hosts takes a list such as a,b or node[01-04]")?)?
+            Launcher::mpiexec(env, hosts.context(format!("--hosts takes {}", hostlist::FORM))?)?
         }
         _ => Launcher::of_allocation(env)?
             .context("this is no allocation; use this in a job script or after salloc, or pass --job or --hosts")?,
