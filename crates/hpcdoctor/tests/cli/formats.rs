@@ -45,7 +45,7 @@ fn text_is_wrapped_and_coloured_only_on_request_and_passes_no_control_character(
 #[test]
 fn text_does_not_repeat_the_advice_of_the_finding_above() {
     let lab = Lab::new();
-    ["gone/libone.so", "gone/libtwo.so"].into_iter().for_each(|path| _ = lab.library(path, "", ""));
+    ["gone/libone.so", "gone/libtwo.so"].into_iter().for_each(|path| lab.library(path, "", ""));
     lab.program("app", "int main() {}", "gone/*");
     let text = lab.run("rm -r gone; hpcdoctor check app").stdout;
     assert_eq!(text.matches("why: This shared library").count(), 1, "{text}");

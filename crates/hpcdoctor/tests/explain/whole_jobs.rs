@@ -35,7 +35,11 @@ fn a_failed_module_load_is_no_error_once_the_job_has_worked() {
     assert_found(NO_MODULE.into(), &["modules/unknown-module"], &[]);
     assert_found(format!("{NO_MODULE}{steps}"), &[], &["modules/unknown-module"]);
     assert_found(format!("{NO_MODULE}{steps}{EXITED}"), &["launcher/task-exit"], &["modules/unknown-module"]);
-    assert_found(format!("{NO_MODULE}starting\n{CANCELLED}"), &["launcher/job-cancelled"], &["modules/unknown-module"]);
+    assert_found(
+        format!("{NO_MODULE}starting\n{CANCELLED}"),
+        &["launcher/cancelled-from-outside"],
+        &["modules/unknown-module"],
+    );
 }
 
 #[test]
@@ -105,7 +109,17 @@ fn what_only_passes_a_failure_on_gives_way() {
 
 #[test]
 fn a_warning_does_not_explain_a_cancellation() {
-    assert_found(format!("WARNING: frob initialization failed\n{CANCELLED}"), &["launcher/job-cancelled"], &[]);
+    assert_found(
+        format!("WARNING: frob initialization failed\n{CANCELLED}"),
+        &["launcher/cancelled-from-outside"],
+        &[],
+    );
+    assert_found(format!("ERROR: frob is amiss\n{}{CANCELLED}", steps()), &["launcher/cancelled-from-outside"], &[]);
+    assert_found(
+        format!("Error in kernel 7 is 1.6e-14 compared to reference\n{CANCELLED}"),
+        &["launcher/cancelled-from-outside"],
+        &[],
+    );
     assert_has(lead(&explain_text(format!("ERROR: frob is amiss\n{CANCELLED}"))), "frob is amiss");
 }
 
@@ -141,4 +155,43 @@ fn petscs_record_of_configuring_holds_only_probes() {
     assert_found(probes.clone(), &[], &[]);
     let ran = explain_text(probes + "UNABLE to CONFIGURE with GIVEN OPTIONS\nFrob is needed\n");
     assert_has(&first(&ran)["title"], "Frob is needed");
+}
+
+#[test]
+fn what_a_cancelled_job_says_as_it_dies_is_no_cause() {
+    let dying = "BrokenPipeError: [Errno 32] Broken pipe\n";
+    assert_found(format!("{CANCELLED}{dying}"), &["launcher/cancelled-from-outside"], &[]);
+}
+
+#[test]
+fn a_line_that_announces_a_traceback_gives_way_to_it() {
+    let log = format!("Fatal error on a.mid:\n{}{EXITED}", traceback("save", "KeyError: 'frob'"));
+    assert_eq!(lead(&explain_text(log)), "KeyError: 'frob'");
+}
+
+#[test]
+fn a_warning_at_start_up_does_not_explain_a_much_later_failure() {
+    let warning = "libfabric:1:2::core:core:cuda_gdrcopy_hmem_init():201<warn> gdr_open failed!\n";
+    assert_has(lead(&explain_text(format!("{warning}{}{SEGFAULT}", steps().repeat(100)))), "Segmentation");
+}
+
+#[test]
+fn a_failure_explains_the_time_limit_unless_the_job_worked_on() {
+    let failure = "ib_mlx5_log.c:177  Transport retry count exceeded on mlx5_0:1/IB\n";
+    assert_eq!(first(&explain_text(format!("{failure}{TIMED_OUT}")))["rule"], "fabric/retries-exceeded");
+    assert_eq!(first(&explain_text(format!("{failure}{}{TIMED_OUT}", steps())))["rule"], "launcher/time-limit");
+    assert_eq!(first(&explain_text(format!("{TIMED_OUT}{failure}")))["rule"], "launcher/time-limit");
+}
+
+#[test]
+fn a_script_that_signs_off_did_without_its_module() {
+    assert_found(format!("{NO_MODULE}score: 0.7\nDONE\n"), &[], &["modules/unknown-module"]);
+    let ran = explain_text(format!("{NO_MODULE}{NO_COMMAND}DONE\n"));
+    assert_eq!((first(&ran)["rule"].as_str(), ran.status), (Some("modules/unknown-module"), Some(1)));
+}
+
+#[test]
+fn the_words_under_a_heading_are_cited_in_its_place() {
+    let ran = explain_text("ncclInternalError: Internal check failed.\nLast error:\nfrob is amiss\n");
+    assert_has(&first(&ran)["explanation"], "Just after it came: frob is amiss");
 }

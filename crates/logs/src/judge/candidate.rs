@@ -89,7 +89,7 @@ impl<'a> Candidate<'a> {
 
     /// Whether someone ended the job from outside.
     pub fn is_cancellation(&self) -> bool {
-        self.rule.id == "launcher/job-cancelled"
+        self.rule.id == "launcher/cancelled-from-outside"
     }
 
     pub fn is_success(&self) -> bool {

@@ -6,6 +6,7 @@ use hpcdoctor_rules::Role;
 use super::candidate::{Candidate, Nature, Standing};
 use super::fallback::is_mild;
 use super::outcome::heading_of;
+use super::progress::Progress;
 use super::survival;
 use super::tone::Tone;
 use crate::log::Line;
@@ -55,10 +56,19 @@ pub(super) fn rank(candidates: Vec<Candidate>, failed: bool) -> Vec<Ranked> {
         first_ending: failures().filter(|candidate| candidate.is_consequence()).map(Candidate::position).min(),
         first_failure: failures().map(Candidate::position).min(),
     };
-    let is_cancelled = failures().min_by_key(|failure| failure.position()).is_some_and(Candidate::is_cancellation);
+    let first_failure = failures().min_by_key(|failure| failure.position());
+    let cancelled_at = first_failure.filter(|failure| failure.is_cancellation()).map(Candidate::position);
+    let is_dying =
+        |one: &Candidate| cancelled_at.is_some_and(|(log, line)| log == one.log_index && line < one.line.number);
     let ranked = |candidate| match tier(&candidate, failed) {
         // No warning makes anyone cancel a job.
-        Tier::Hint if is_cancelled && is_mild(candidate.line.message()) => Ranked { tier: Tier::Harmless, candidate },
+        Tier::Hint if cancelled_at.is_some() && is_mild(candidate.line.message()) => {
+            Ranked { tier: Tier::Harmless, candidate }
+        }
+        // Programs and wrappers complain in their own words of the signal that ends them.
+        Tier::Failure | Tier::Complaint | Tier::Hint if is_dying(&candidate) => {
+            Ranked { tier: Tier::Consequence, candidate }
+        }
         tier => Ranked { tier, candidate },
     };
     let mut waiting = Vec::from_iter(candidates.into_iter().map(ranked));
@@ -155,6 +165,9 @@ impl Ranking {
         if is_failure(cause) && survival::is_unrelated(other, one) {
             return true;
         }
+        if left_job_hanging(one, other) || left_job_hanging(other, one) {
+            return left_job_hanging(one, other);
+        }
         if is_odd_one_out(other, one) && effect.tier <= Tier::Failure {
             return false;
         }
@@ -175,9 +188,10 @@ impl Ranking {
             }
         }
         match (cause.tier, effect.tier) {
-            // The job did its work without the missing command.
+            // The job did its work without the missing command, or in spite of the warning.
             (Tier::Failure, Tier::Survivable)
-                if other.values.first("command").is_some() && self.is_long_before(other) =>
+                if (other.values.first("command").is_some() || other.tone == Tone::Warned)
+                    && self.is_long_before(other) =>
             {
                 true
             }
@@ -220,6 +234,17 @@ fn gives_reason(text: &str) -> bool {
     const REASONS: [&str; 5] =
         ["Permission denied", "No such file", "Is a directory", "Not a directory", "Connection refused"];
     REASONS.iter().any(|reason| text.contains(reason)) && !is_mild(text)
+}
+
+/// Some ranks die, and the rest wait for them until the job's time is up.
+fn left_job_hanging(failure: &Candidate, limit: &Candidate) -> bool {
+    limit.rule.id == "launcher/time-limit"
+        && failure.rule.id != limit.rule.id
+        && failure.log_index == limit.log_index
+        && failure.line.number < limit.line.number
+        && failure.shows_failure()
+        && !failure.is_consequence()
+        && !Progress::after(failure.log, &failure.line, Some(limit.line.number)).is_work()
 }
 
 /// One rank fails in its own way, and the many that wait for it fail in another.

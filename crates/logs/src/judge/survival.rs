@@ -7,13 +7,19 @@ use super::candidate::{Candidate, Standing};
 use super::fallback;
 use super::progress::Progress;
 use crate::pattern::Pattern;
+use crate::tables::Kind;
 
 /// Each takes a walk through the log.
 const MOST_JUDGED: usize = 100;
 
 /// Marks those after which the run did its work. `candidates` are those of one log, in order.
 pub(super) fn mark_survived(candidates: &mut [Candidate]) {
-    let is_open = |one: &Candidate| one.standing == Standing::Live && (is_of_setting_up(one) || is_failed_write(one));
+    // What makes someone cancel a job is its last output, not a complaint that it went on after.
+    let is_cancelled = candidates.iter().find(|one| one.shows_failure()).is_some_and(Candidate::is_cancellation);
+    let is_old_news = |one: &Candidate| is_cancelled && one.kind() == Some(Kind::Plain);
+    let is_open = |one: &Candidate| {
+        one.standing == Standing::Live && (is_of_setting_up(one) || is_failed_write(one) || is_old_news(one))
+    };
     let open = Vec::from_iter((0..candidates.len()).filter(|at| is_open(&candidates[*at])));
     for index in open.iter().copied().take(MOST_JUDGED) {
         let (fault, later) = (&candidates[index], &candidates[index + 1..]);
@@ -24,7 +30,7 @@ pub(super) fn mark_survived(candidates: &mut [Candidate]) {
         let was_stopped = fault.layer() == Layer::Modules && failure.is_some_and(Candidate::is_cancellation);
         // Unless something else fails, a failed installation is the news.
         let is_news = is_of_pip(fault) && failure.is_none();
-        if !has_effect && !is_news && (was_stopped || has_worked()) {
+        if !has_effect && !is_news && (was_stopped || (failure.is_none() && did_without(fault)) || has_worked()) {
             candidates[index].standing = Standing::Survived;
         }
     }
@@ -37,6 +43,15 @@ fn is_of_setting_up(fault: &Candidate) -> bool {
     let ends_program = fault.has_fatal_form && !fault.line.message().starts_with("Lmod ");
     let is_of_job = matches!(fault.layer(), Layer::Modules | Layer::Launcher | Layer::Io);
     (is_survivable && is_of_job && !ends_program) || is_script_slip(fault) || is_of_pip(fault)
+}
+
+/// Whether the script reached its own last word after a module failed to load.
+fn did_without(fault: &Candidate) -> bool {
+    static SIGN_OFF: Pattern = Pattern::new(r"(?i)^\W*(?:all |job )?(?:done|finished|completed?)\W*$");
+    fault.layer() == Layer::Modules
+        && fault.line.message().contains("odule")
+        && fault.values.first("command").is_none()
+        && fault.log.last_lines(1).iter().any(|line| SIGN_OFF.is_match(line.message()))
 }
 
 fn is_of_pip(fault: &Candidate) -> bool {

@@ -197,7 +197,10 @@ fn add_leads(finding: &mut Finding, lead: &Candidate, ranked: &[Ranked]) {
     } else if (lead.role().is_none() || !(lead.is_crash() || lead.is_consequence()))
         && let Some(later) = near.find(|other| !other.is_crash() && lead.is_just_before(other, 6))
     {
-        add(&later.line, "just after", format!(" Just after it came: {}", shortened(later.line.message())));
+        // A heading such as NCCL's `Last error:` has its words on the next line.
+        let body = lead.log.walk(&later.line, Direction::On).next().filter(|_| later.line.message().ends_with(':'));
+        let line = body.as_ref().unwrap_or(&later.line);
+        add(line, "just after", format!(" Just after it came: {}", shortened(line.message())));
     } else if lead.is_abort() || lead.is_consequence() {
         let is_known = |line: &Line| ranked.iter().any(|other| other.candidate.line.shape == line.shape);
         let has_words = |line: &Line| line.message().contains(|c: char| c.is_ascii_alphabetic());

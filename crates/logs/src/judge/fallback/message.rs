@@ -33,7 +33,12 @@ impl Message {
         let words = found.group("message").or_else(|| found.group("exception")).unwrap_or(line.message()).into();
         let place = found.group("place").map(String::from);
         let mut message = Self { kind: hint.kind, words, place, context: Vec::new(), layer: None };
-        if found.group("stack").is_some() {
+        let next_is_traceback =
+            || log.walk(line, Direction::On).next().is_some_and(|next| next.message().starts_with("Traceback (most"));
+        if matches!(hint.kind, Kind::Strong | Kind::Plain) && line.message().ends_with(':') && next_is_traceback() {
+            // It only announces the exception.
+            message.kind = Kind::Weak;
+        } else if found.group("stack").is_some() {
             message.read_error_stack(log, line);
         } else if found.group("heading").is_some() || (hint.kind >= Kind::Strong && is_banner(line)) {
             message.read_body(log, line);

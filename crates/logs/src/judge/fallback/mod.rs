@@ -45,8 +45,18 @@ const QUOTATION_STARTS: [&str; 22] = [
     "copying ",
     "at ",
 ];
-const QUOTATION_PARTS: [&str; 9] =
-    [": warning", ": Warning", ": note:", ": remark", " -Werror", " -Wno-error", " -o ", "] Building ", "] Linking "];
+const QUOTATION_PARTS: [&str; 10] = [
+    "Unknown  Unknown",
+    ": warning",
+    ": Warning",
+    ": note:",
+    ": remark",
+    " -Werror",
+    " -Wno-error",
+    " -o ",
+    "] Building ",
+    "] Linking ",
+];
 /// In lower case, what messages say when they do not matter.
 const EXCUSES: [&str; 43] = [
     "==> warning: ",
@@ -98,6 +108,7 @@ const MILD_LEVELS: [&str; 6] = ["warn", "info", "debug", "note", "trace", "hint"
 static MEASURE: Pattern = Pattern::new(concat!(
     r"(?:rror|RROR|ail\w*|AIL\w*)[sS]?[\s:=]+[-+]?(?:\d*\.\d+(?:[\s,eED]|$)|\d+[eE][-+]?\d|0(?:[\s,;]|$))",
     r"|rror (?:in [\w ]+ =|less than) +[-+]?\d*\.\d",
+    r"|rror in [\w ]+(?: is|:) [-+]?(?:0|\d\.\d+[eE]-\d+)(?: |$)",
     r"|\b(?:0|[Nn]o|without) (?:error|(?:tests? )?fail)",
 ));
 
