@@ -41,7 +41,7 @@ fn under_rank_labels_colours_and_crlf() {
 #[test]
 fn under_the_labels_of_other_launchers() {
     for label in ["[1,3]<stderr>:", "nid001234 3: ", "[rank3]: ", "2025-01-02T03:04:05.678Z ", "(Worker pid=77) "] {
-        assert_unchanged(3, |log| each_line(log, |line| format!("{label}{line}\n")));
+        assert_unchanged(1, |log| each_line(log, |line| format!("{label}{line}\n")));
     }
 }
 

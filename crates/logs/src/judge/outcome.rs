@@ -55,6 +55,7 @@ pub(super) fn settle(candidates: &mut [Candidate], in_good: &HashSet<u64>) {
             }
         }
     }
+    settle_ignored_steps(candidates);
     mark_record_of_probes(candidates);
     survival::mark_survived(candidates);
     let places =
@@ -134,14 +135,38 @@ fn mark_record_of_probes(candidates: &mut [Candidate]) {
     }
 }
 
+/// Make says once that it ignores a step, however many errors the step has printed.
+fn settle_ignored_steps(candidates: &mut [Candidate]) {
+    let is_of_compiling = |one: &Candidate| matches!(one.layer(), Layer::Compiler | Layer::Link);
+    let is_ignored =
+        |one: &Candidate| matches!(one.standing, Standing::Passed | Standing::Recovered) && one.is_of_build();
+    // Some builds ignore every error, and say at the end that nothing was made.
+    let is_verdict = |one: &Candidate| one.is_consequence() && one.may_follow_from(Layer::Compiler.as_str());
+    if let Some(verdict) = candidates.iter().rposition(is_verdict) {
+        let errors = candidates[..verdict].iter_mut().filter(|one| is_ignored(one) && is_of_compiling(one));
+        return errors.for_each(|error| error.standing = Standing::Live);
+    }
+    for at in (1..candidates.len()).rev() {
+        let (error, next) = (&candidates[at - 1], &candidates[at]);
+        let is_same_step = || {
+            let between = error.log.walk(&error.line, Direction::On).take_while(|line| line.number < next.line.number);
+            between.take(LONGEST_PROBE).all(|line| is_of_diagnostic(&line, &error.line))
+        };
+        if is_ignored(next) && error.standing == Standing::Live && is_of_compiling(error) && is_same_step() {
+            candidates[at - 1].standing = next.standing;
+        }
+    }
+}
+
+fn is_of_diagnostic(line: &Line, error: &Line) -> bool {
+    line.indent > error.indent
+        || [": ", " | ", "Cray Fortran", "-- "].iter().any(|part| line.message().contains(part))
+        || line.message().starts_with("In file included")
+}
+
 fn is_followed_by_progress(error: &Candidate) -> bool {
-    let is_of_diagnostic = |line: &Line| {
-        line.indent > error.line.indent
-            || [": ", " | ", "Cray Fortran", "-- "].iter().any(|part| line.message().contains(part))
-            || line.message().starts_with("In file included")
-    };
     let later = error.log.walk(&error.line, Direction::On).take(100);
-    later.filter(|line| !is_of_diagnostic(line)).nth(LINES_OF_PROGRESS).is_some()
+    later.filter(|line| !is_of_diagnostic(line, &error.line)).nth(LINES_OF_PROGRESS).is_some()
 }
 
 fn of_build_step(candidate: &Candidate) -> Standing {

@@ -88,6 +88,8 @@ fn rejoin_message(text: &[u8]) -> (usize, Vec<u8>) {
         let message = parts.message;
         let column = raw.trim_ascii_end().len() - message.len();
         let started = starts(&raw[..column], message, parts.indent);
+        // A label with no blank of its own, as Open MPI 4's, takes one of the two.
+        let is_body = |heading: usize| (heading + 1..=heading + 2).contains(&parts.indent);
         let mut is_piece = false;
         if let Some(wrapper) = started {
             let width = if matches!(wrapper, Wrapper::CMake { .. }) { 0 } else { message.len() };
@@ -101,9 +103,7 @@ fn rejoin_message(text: &[u8]) -> (usize, Vec<u8>) {
                 {
                     Some([b" ", message].concat())
                 }
-                Wrapper::CMake { indent }
-                    if parts.indent == indent + 2 && last.width > 0 && filled + 2 > CMAKE_WIDTH =>
-                {
+                Wrapper::CMake { indent } if is_body(indent) && last.width > 0 && filled + 2 > CMAKE_WIDTH => {
                     Some([b" ", message].concat())
                 }
                 Wrapper::Spack { column: start } if column >= start && is_blank_before(raw, start) => {
@@ -121,7 +121,7 @@ fn rejoin_message(text: &[u8]) -> (usize, Vec<u8>) {
                     (last.width, is_piece) = (message.len(), true);
                 }
                 (None, Wrapper::CMake { indent }) if message.is_empty() || parts.indent > indent => {
-                    (last.line, last.width) = (lines.len(), if parts.indent == indent + 2 { message.len() } else { 0 });
+                    (last.line, last.width) = (lines.len(), if is_body(indent) { message.len() } else { 0 });
                 }
                 _ => _ = open.remove(&parts.rank),
             }
