@@ -4,8 +4,8 @@ use std::sync::Once;
 
 use rayon::prelude::*;
 
-/// A login node has hundreds of cores, and hundreds of users.
-const MOST_THREADS: usize = 8;
+/// They mostly wait for the file system, so one core gains from them too. More would crowd a shared login node.
+const THREADS: usize = 8;
 
 /// Fewer files than this are done sooner than threads start.
 const WORTH_THREADS: usize = 8;
@@ -22,10 +22,5 @@ pub fn for_each_file<'a, F: Sync, T: Send>(files: &'a [F], work: impl Fn(&'a F) 
 /// Bounds rayon's pool. Call it before a parallel iterator, and no sooner, since it starts the threads.
 pub fn start_threads() {
     static STARTED: Once = Once::new();
-    STARTED.call_once(|| {
-        // The standard library would also read half a dozen files for a cgroup's quota.
-        let cores = rustix::thread::sched_getaffinity(None).map_or(MOST_THREADS, |cores| cores.count() as usize);
-        let count = cores.clamp(2, MOST_THREADS);
-        _ = rayon::ThreadPoolBuilder::new().num_threads(count).use_current_thread().build_global();
-    });
+    STARTED.call_once(|| _ = rayon::ThreadPoolBuilder::new().num_threads(THREADS).use_current_thread().build_global());
 }

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use hpcdoctor_check::Scene;
 use hpcdoctor_compile::{Compilation, Compilers, Place, Text};
+use hpcdoctor_elf::for_each_file;
 use hpcdoctor_model::Evidence;
-use rayon::prelude::*;
 
 use crate::outline::Outline;
 use crate::statements::Line;
@@ -70,10 +70,8 @@ impl Unit {
             Ok(ways.iter().map(unit).collect())
         };
         let files: Vec<&[Wanted]> = wanted.chunk_by(|a, b| a.path == b.path).collect();
-        let results: Vec<_> =
-            if files.len() < 16 { files.iter().map(read).collect() } else { files.par_iter().map(read).collect() };
         let (mut units, mut unreadable) = (Vec::new(), Vec::new());
-        for result in results {
+        for result in for_each_file(&files, read) {
             match result {
                 Ok(ways) => units.extend(ways),
                 Err(failure) => unreadable.push(failure),

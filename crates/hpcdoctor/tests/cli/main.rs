@@ -6,6 +6,7 @@ mod manual;
 mod rules;
 mod settings;
 mod sites;
+mod threads;
 mod walk_through;
 
 use hpcdoctor_lab::Lab;

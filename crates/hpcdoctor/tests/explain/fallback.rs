@@ -202,7 +202,7 @@ fn an_ignored_error_in_the_last_step_is_a_warning() {
 #[test]
 fn make_ignores_every_error_of_a_step_and_none_of_an_earlier_one() {
     let errors = String::from_iter((0..150).map(|n| format!("a.c:{n}: undefined reference to `nc_get_{n}'\n")));
-    let later = String::from_iter(('a'..'z').map(|name| format!("cc -c {name}.c\n")));
+    let later = String::from_iter(('a'..='z').map(|name| format!("cc -c {name}.c\n")));
     let ignored =
         format!("{errors}collect2: error: ld returned 1 exit status\nmake: [tool] Error 1 (ignored)\n{later}");
     assert_eq!(explain_text(&ignored).status, Some(0));

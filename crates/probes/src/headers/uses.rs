@@ -8,7 +8,6 @@ use hpcdoctor_check::Scene;
 use hpcdoctor_fs::MOST_TEXT_BYTES;
 use hpcdoctor_model::{Evidence, Report};
 use memchr::memmem;
-use rayon::prelude::*;
 
 const SOURCES: [&str; 10] = ["c", "h", "cc", "cpp", "cxx", "hh", "hpp", "hxx", "cu", "hip"];
 /// A name that one of these mentions is one that the build defines or checks for.
@@ -65,8 +64,7 @@ pub fn in_tree(scene: &Scene, tree: &Path, prefixes: &[String], report: &mut Rep
         let is_optional = inner.iter().any(|part| OPTIONAL_FOLDERS.iter().any(|name| part == *name));
         Ok(scan(&tree.join(inner).components().collect::<PathBuf>(), &text, prefixes, is_optional))
     };
-    hpcdoctor_elf::start_threads();
-    let scans: Vec<_> = files.par_iter().map(scan_file).collect();
+    let scans = hpcdoctor_elf::for_each_file(&files, scan_file);
     let (mut uses, mut own) = (BTreeMap::<String, Use>::new(), HashSet::new());
     for scan in scans.into_iter().chain(failures.into_iter().map(Err)) {
         let scan = scan.unwrap_or_else(|(path, error)| {

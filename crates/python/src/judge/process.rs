@@ -4,15 +4,12 @@ use std::path::{Path, PathBuf};
 
 use hpcdoctor_check::Target;
 use hpcdoctor_elf::{Process, Slot, VersionFault};
-use rayon::prelude::*;
 
 use super::Run;
 use crate::imports::{Need, Reached};
 
 /// Each round can add the libraries that those of the last one need.
 const MOST_ROUNDS: usize = 8;
-/// Fewer files than this are read sooner than threads start.
-const WORTH_THREADS: usize = 8;
 
 pub struct Assembly<'a> {
     pub target: Target,
@@ -25,11 +22,8 @@ impl<'a> Assembly<'a> {
     pub fn of(run: &'a Run, least: Need) -> Option<Self> {
         let needed = run.imports.reached.iter().filter(|reached| reached.cause.need >= least);
         let mut extensions = Vec::from_iter(needed.filter_map(|reached| Some((reached.extension()?, reached))));
-        if extensions.len() >= WORTH_THREADS {
-            let (loader, paths) = (&run.scene.loader, Vec::from_iter(extensions.iter().map(|(path, _)| *path)));
-            hpcdoctor_elf::start_threads();
-            paths.par_iter().for_each(|path| _ = loader.file(path));
-        }
+        let (loader, paths) = (&run.scene.loader, Vec::from_iter(extensions.iter().map(|(path, _)| *path)));
+        hpcdoctor_elf::for_each_file(&paths, |path| _ = loader.file(path));
         let (mut lent, mut plugin, mut rounds) = (Vec::new(), None, 0..MOST_ROUNDS);
         loop {
             let own = extensions.iter().flat_map(|(path, reached)| opened_with(run, path, reached));

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use hpcdoctor_check::{Scene, Target, judge_program, stack};
-use hpcdoctor_elf::{Elf, Outline, Process, Stance, System, Unbound};
+use hpcdoctor_elf::{Elf, Outline, Process, Stance, System, Unbound, for_each_file};
 use hpcdoctor_fs::{File, Fs, Kind, Metadata, Tree};
 use hpcdoctor_model::text::file_name;
 
@@ -143,8 +143,8 @@ fn list_folders(
         Ok(_) if !snapshot.is_nodes_own(&folder) => None,
         Ok(_) => {
             let names = scene.fs.read_dir(&folder).ok()?.into_iter().map(|entry| entry.name);
-            let libraries = names.filter(|name| is_library_name(&name.to_string_lossy()));
-            libraries.for_each(|name| _ = scene.fs.canonicalize(&folder.join(name)));
+            let libraries = Vec::from_iter(names.filter(|name| is_library_name(&name.to_string_lossy())));
+            for_each_file(&libraries, |name| _ = scene.fs.canonicalize(&folder.join(name)));
             Some((text(&folder), Entry::Listed))
         }
     };
