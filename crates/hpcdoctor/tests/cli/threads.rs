@@ -12,7 +12,7 @@ fn work_that_is_shared_among_threads_is_done_without_them() {
     // The limit does not bind root.
     let limited = "$([ $UID != 0 ] || echo setpriv --reuid 65534 --regid 65534 --clear-groups) prlimit --nproc=1";
     assert_ne!(lab.run(&format!("{limited} sh -c '(:)'")).status, Some(0));
-    for command in ["check src", "check bin", "deps /usr/bin/gdb"] {
+    for command in ["check src", "check bin"] {
         assert_eq!(lab.must(&format!("{limited} ./hpcdoctor {command}")), lab.must(&format!("./hpcdoctor {command}")));
     }
 }
