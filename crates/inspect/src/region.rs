@@ -1,8 +1,8 @@
 //! A stretch of a file or of unpacked bytes, with a bound on the work that one file can cause.
 
-use std::cell::Cell;
 use std::io::{self, Read};
-use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use hpcdoctor_fs::{File, Metadata};
@@ -34,20 +34,20 @@ pub struct Region {
     /// From the start of the file, or of the unpacked bytes.
     pub start: u64,
     pub len: u64,
-    allowance: Rc<Allowance>,
+    allowance: Arc<Allowance>,
 }
 
 /// What is left for the whole file.
 struct Allowance {
-    bytes: Cell<u64>,
-    images: Cell<u64>,
+    bytes: AtomicU64,
+    images: AtomicU64,
 }
 
 impl Region {
     pub fn of(file: &File) -> Self {
         let len = file.metadata.len;
         let bytes = BASE_ALLOWANCE.saturating_add(len.saturating_mul(MOST_EXPANSION));
-        let allowance = Rc::new(Allowance { bytes: bytes.into(), images: MOST_IMAGES.into() });
+        let allowance = Arc::new(Allowance { bytes: bytes.into(), images: MOST_IMAGES.into() });
         Self { file: file.clone(), start: 0, len, allowance }
     }
 
@@ -70,16 +70,14 @@ impl Region {
     }
 
     pub fn spend(&self, bytes: u64) -> io::Result<()> {
-        let left = self.allowance.bytes.get().checked_sub(bytes.saturating_add(COST_OF_A_READ));
-        self.allowance.bytes.set(left.unwrap_or(0));
+        let cost = bytes.saturating_add(COST_OF_A_READ);
+        let left = self.allowance.bytes.update(Relaxed, Relaxed, |left| left.saturating_sub(cost)).checked_sub(cost);
         left.map(drop).ok_or_else(|| invalid(format!("it unpacks to more than {MOST_EXPANSION} times its size")))
     }
 
     pub fn count_image(&self) -> io::Result<()> {
-        let left = self.allowance.images.get().checked_sub(1);
-        let left = left.ok_or_else(|| invalid(format!("it has more than the limit of {MOST_IMAGES} GPU images")))?;
-        self.allowance.images.set(left);
-        Ok(())
+        let left = self.allowance.images.try_update(Relaxed, Relaxed, |left| left.checked_sub(1));
+        left.map(drop).map_err(|_| invalid(format!("it has more than the limit of {MOST_IMAGES} GPU images")))
     }
 
     /// Takes account of bytes that are about to be held in memory.

@@ -2,6 +2,8 @@
 
 use std::io::{self, Read};
 
+use hpcdoctor_elf::for_each_file;
+
 use super::walk::Unpacked;
 use super::{Image, ImageKind, image};
 use crate::elf::Elf;
@@ -19,12 +21,14 @@ const ARCHITECTURE_SPECIFIC: u64 = 0x10_0000;
 const FAMILY_SPECIFIC: u64 = 0x20_0000;
 /// A larger image is not unpacked just to learn the toolkit's version.
 const MOST_BYTES_FOR_TOOLKIT: u64 = 1 << 20;
+/// Larger images are unpacked one at a time, which bounds the memory.
+const MOST_BYTES_SIDE_BY_SIDE: u64 = 16 << 20;
 /// A cubin with no function in it is never larger.
 const MOST_STUB_BYTES: u64 = 4096;
 
 pub fn read(rest: &Region, depth: Depth, mut ask_toolkit: bool) -> io::Result<Unpacked> {
     let entries = rest.part(HEADER_BYTES, rest.head(HEADER_BYTES)?.u64_at(8))?;
-    let (mut images, mut offset) = (Vec::new(), 0);
+    let (mut images, mut unopened, mut offset) = (Vec::new(), Vec::new(), 0);
     while offset < entries.len {
         let entry = entries.rest(offset)?.head(ENTRY_BYTES)?;
         let header_len = Some(u64::from(entry.u32_at(4))).filter(|len| *len >= 48);
@@ -33,19 +37,32 @@ pub fn read(rest: &Region, depth: Depth, mut ask_toolkit: bool) -> io::Result<Un
         offset += header_len + stored.len;
         let Some(mut image) = describe(&entry, &stored) else { continue };
         rest.count_image()?;
-        let is_small = stored.len.max(entry.u64_at(56)) <= MOST_BYTES_FOR_TOOLKIT;
-        if image.kind == ImageKind::Sass && depth == Depth::Kernels || ask_toolkit && is_small {
-            if let Some(content) = unpack(&entry, &stored, image.kind)? {
-                image::open_nvidia(&mut image, &content, depth)?;
-            }
-            ask_toolkit &= image.toolkit.is_none();
-        }
-        if images.is_empty() && image.kind == ImageKind::Sass && stored.len.max(entry.u64_at(56)) <= MOST_STUB_BYTES {
+        let (size, is_sass) = (stored.len.max(entry.u64_at(56)), image.kind == ImageKind::Sass);
+        if images.is_empty() && is_sass && size <= MOST_STUB_BYTES {
             image.is_empty = unpack(&entry, &stored, image.kind)?.is_some_and(|cubin| has_no_functions(&cubin));
+        }
+        let wants_kernels = is_sass && depth == Depth::Kernels;
+        if wants_kernels && !ask_toolkit && size <= MOST_BYTES_SIDE_BY_SIDE {
+            unopened.push((images.len(), entry, stored));
+        } else if wants_kernels || ask_toolkit && size <= MOST_BYTES_FOR_TOOLKIT {
+            image = opened(image, &entry, &stored, depth)?;
+            ask_toolkit &= image.toolkit.is_none();
         }
         images.push(image);
     }
+    let open =
+        |(at, entry, stored): &(usize, Vec<u8>, Region)| (*at, opened(images[*at].clone(), entry, stored, depth));
+    for (at, image) in for_each_file(&unopened, open) {
+        images[at] = image?;
+    }
     Ok((images, HEADER_BYTES + entries.len))
+}
+
+fn opened(mut image: Image, entry: &[u8], stored: &Region, depth: Depth) -> io::Result<Image> {
+    if let Some(content) = unpack(entry, stored, image.kind)? {
+        image::open_nvidia(&mut image, &content, depth)?;
+    }
+    Ok(image)
 }
 
 fn has_no_functions(cubin: &Region) -> bool {
