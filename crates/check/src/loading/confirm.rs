@@ -7,7 +7,7 @@ use hpcdoctor_model::text::file_name;
 use hpcdoctor_model::{Confidence, EnvChange, Evidence, Facts, Finding};
 
 use super::places::{places, subfolders};
-use super::{Fault, is_system_file, shadowing};
+use super::{Fault, beyond_the_model, is_system_file, shadowing};
 use crate::program::Examination;
 use crate::{Scene, Target};
 
@@ -21,7 +21,7 @@ pub fn confirm_loader_failure(scene: &Scene, finding: Finding, values: &Facts) -
     if let Some(fault) = fault_naming(&examination, wanted.1) {
         return joined(&finding, examination.with_fixes(fault));
     }
-    if examination.report.has_error() {
+    if examination.report.has_error() || beyond_the_model(scene, &process).is_some() {
         return finding;
     }
     let differed = format!(

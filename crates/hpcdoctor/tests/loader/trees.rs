@@ -60,3 +60,13 @@ fn a_few_programs_for_other_machines_do_not_spoil_a_tree() {
     lab.must("cp /bin/{false,cat,ls} .");
     assert_mentions(&check(&lab, "", ".").json()["unchecked"], &["programs for aarch64"]);
 }
+
+#[test]
+fn a_library_that_cannot_be_judged_is_not_called_sound() {
+    let told = Lab::new().run(&format!(
+        "library=$(echo {}/*/sysroot/lib64/libm.so.6)
+         echo \"./app: symbol lookup error: $library: undefined symbol: fputs\" >job.out; hpcdoctor explain job.out",
+        tool("glibc-2.28-aarch64").display()
+    ));
+    assert!(told.stdout.contains("fputs") && !told.stdout.contains("no such fault"), "{told:#?}");
+}
