@@ -100,6 +100,10 @@ impl<'a> Candidate<'a> {
         matches!(self.layer(), Layer::Compiler | Layer::Build | Layer::Link)
     }
 
+    pub fn is_of_compiling(&self) -> bool {
+        matches!(self.layer(), Layer::Compiler | Layer::Link)
+    }
+
     /// Whether this message alone shows that the run failed.
     pub fn shows_failure(&self) -> bool {
         self.standing == Standing::Live

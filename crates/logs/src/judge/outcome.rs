@@ -70,7 +70,7 @@ pub(super) fn settle(candidates: &mut [Candidate], in_good: &HashSet<u64>) {
     let has_gone_on = endings.is_empty() && last_failure.is_some_and(|last| is_followed_by_progress(&candidates[last]));
     for (index, candidate) in candidates.iter_mut().enumerate() {
         let next = |places: &[usize]| places.iter().copied().find(|at| *at > index);
-        let is_of_compiling = matches!(candidate.layer(), Layer::Compiler | Layer::Link);
+        let is_of_compiling = candidate.is_of_compiling();
         let was_built_anyway = next(&built).is_some_and(|built| next(&endings).is_none_or(|ending| built < ending));
         // CMake writes its build files even after an error in generating them.
         let is_final = gives_up(candidate.line.message()) && next(&endings).is_none();
@@ -137,13 +137,12 @@ fn mark_record_of_probes(candidates: &mut [Candidate]) {
 
 /// Make says once that it ignores a step, however many errors the step has printed.
 fn settle_ignored_steps(candidates: &mut [Candidate]) {
-    let is_of_compiling = |one: &Candidate| matches!(one.layer(), Layer::Compiler | Layer::Link);
     let is_ignored =
         |one: &Candidate| matches!(one.standing, Standing::Passed | Standing::Recovered) && one.is_of_build();
     // Some builds ignore every error, and say at the end that nothing was made.
     let is_verdict = |one: &Candidate| one.is_consequence() && one.may_follow_from(Layer::Compiler.as_str());
     if let Some(verdict) = candidates.iter().rposition(is_verdict) {
-        let errors = candidates[..verdict].iter_mut().filter(|one| is_ignored(one) && is_of_compiling(one));
+        let errors = candidates[..verdict].iter_mut().filter(|one| is_ignored(one) && one.is_of_compiling());
         return errors.for_each(|error| error.standing = Standing::Live);
     }
     for at in (1..candidates.len()).rev() {
@@ -152,7 +151,7 @@ fn settle_ignored_steps(candidates: &mut [Candidate]) {
             let between = error.log.walk(&error.line, Direction::On).take_while(|line| line.number < next.line.number);
             between.take(LONGEST_PROBE).all(|line| is_of_diagnostic(&line, &error.line))
         };
-        if is_ignored(next) && error.standing == Standing::Live && is_of_compiling(error) && is_same_step() {
+        if is_ignored(next) && error.standing == Standing::Live && error.is_of_compiling() && is_same_step() {
             candidates[at - 1].standing = next.standing;
         }
     }

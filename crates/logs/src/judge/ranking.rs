@@ -52,11 +52,11 @@ struct Ranking {
 
 pub(super) fn rank(candidates: Vec<Candidate>, failed: bool) -> Vec<Ranked> {
     let failures = || candidates.iter().filter(|candidate| candidate.shows_failure());
+    let first_failure = failures().min_by_key(|failure| failure.position());
     let ranking = Ranking {
         first_ending: failures().filter(|candidate| candidate.is_consequence()).map(Candidate::position).min(),
-        first_failure: failures().map(Candidate::position).min(),
+        first_failure: first_failure.map(Candidate::position),
     };
-    let first_failure = failures().min_by_key(|failure| failure.position());
     let cancelled_at = first_failure.filter(|failure| failure.is_cancellation()).map(Candidate::position);
     let is_dying =
         |one: &Candidate| cancelled_at.is_some_and(|(log, line)| log == one.log_index && line < one.line.number);
@@ -165,10 +165,10 @@ impl Ranking {
         if is_failure(cause) && survival::is_unrelated(other, one) {
             return true;
         }
-        if left_job_hanging(one, other) || left_job_hanging(other, one) {
-            return left_job_hanging(one, other);
+        if left_job_hanging(one, other) {
+            return true;
         }
-        if is_odd_one_out(other, one) && effect.tier <= Tier::Failure {
+        if left_job_hanging(other, one) || (is_odd_one_out(other, one) && effect.tier <= Tier::Failure) {
             return false;
         }
         let is_earlier = one.position() < other.position();
