@@ -81,7 +81,7 @@ fn system_around(loader: &Path) -> Option<&Path> {
 /// Checks those of `files` that are programs or libraries. `tick` is called once for each file.
 /// Also gives the files that are not ELF at all.
 pub fn check_files(scene: &Scene, files: &[PathBuf], tick: impl Fn() + Sync) -> (Report, Vec<PathBuf>) {
-    hpcdoctor_elf::start_threads();
+    hpcdoctor_fs::start_threads();
     let read = |path: &PathBuf| match path.extension() {
         Some(extension) if NEVER_ELF.iter().any(|known| extension == *known) => Err(Unloadable::NotElf),
         _ => scene.loader.file(path),

@@ -1,10 +1,9 @@
 //! Symbol versions and symbols: what `dl-version.c` and `dl-lookup.c` would complain of.
 
 use foldhash::HashSet;
-use hpcdoctor_fs::FileId;
+use hpcdoctor_fs::{FileId, for_each_file};
 
 use crate::file::Query;
-use crate::threads::for_each_file;
 use crate::{Elf, Process, Reference, Slot, Symbol, Version};
 
 /// A symbol that `object` refers to and nothing defines.

@@ -9,11 +9,9 @@ mod limits;
 mod loader;
 mod memo;
 mod process;
-mod threads;
 
 pub use binding::{Unbound, UnmetVersion, VersionFault};
 pub use file::{Architecture, Elf, MAGIC, Outline, Reference, Stance, Symbol, Unloadable, Version};
 pub use loader::{Launch, Loader, Namesake, Start, System, cache_of};
 pub use memo::Memo;
 pub use process::{IgnoredPreload, Loaded, Need, Process, Slot, Unmet, Via};
-pub use threads::{for_each_file, start_threads};

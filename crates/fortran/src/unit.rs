@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use hpcdoctor_check::Scene;
 use hpcdoctor_compile::{Compilation, Compilers, Place, Text};
-use hpcdoctor_elf::for_each_file;
+use hpcdoctor_fs::for_each_file;
 use hpcdoctor_model::Evidence;
 
 use crate::outline::Outline;

@@ -8,9 +8,11 @@ mod host;
 mod namespace;
 mod queries;
 mod read_ahead;
+mod threads;
 mod tree;
 
 pub use file::{File, ReadAt};
 pub use namespace::Fs;
 pub use queries::MOST_TEXT_BYTES;
+pub use threads::{for_each_file, start_threads};
 pub use tree::{Entry, FileId, Kind, Metadata, Tree};

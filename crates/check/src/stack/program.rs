@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use hpcdoctor_elf::{Elf, Loaded, Memo, Process, Slot, for_each_file};
-use hpcdoctor_fs::Metadata;
+use hpcdoctor_elf::{Elf, Loaded, Memo, Process, Slot};
+use hpcdoctor_fs::{Metadata, for_each_file};
 use hpcdoctor_inspect::{Compiler, Depth, Format, Inspection, MpiName, Provenance, inspect};
 use hpcdoctor_model::{Evidence, Fact};
 use hpcdoctor_stack::{Install, Route, cuda_of, rocm_of, version_in_path};

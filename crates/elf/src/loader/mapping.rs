@@ -5,14 +5,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use hpcdoctor_fs::Kind;
+use hpcdoctor_fs::{Kind, for_each_file};
 use hpcdoctor_model::Env;
 
 use super::folder::{Folder, Folders};
 use super::glibc::usual_interpreter;
 use super::{Launch, Loader, Namesake, Start};
 use crate::limits::{MOST_LIBRARIES, MOST_LIST_ENTRIES};
-use crate::threads::for_each_file;
 use crate::{Elf, IgnoredPreload, Loaded, Need, Process, Slot, Unloadable, Unmet, Via};
 
 pub(super) struct Mapping<'a> {

@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use hpcdoctor_elf::for_each_file;
+use hpcdoctor_fs::for_each_file;
 
 use super::walk::Unpacked;
 use super::{Image, ImageKind, image};

@@ -64,7 +64,7 @@ pub fn in_tree(scene: &Scene, tree: &Path, prefixes: &[String], report: &mut Rep
         let is_optional = inner.iter().any(|part| OPTIONAL_FOLDERS.iter().any(|name| part == *name));
         Ok(scan(&tree.join(inner).components().collect::<PathBuf>(), &text, prefixes, is_optional))
     };
-    let scans = hpcdoctor_elf::for_each_file(&files, scan_file);
+    let scans = hpcdoctor_fs::for_each_file(&files, scan_file);
     let (mut uses, mut own) = (BTreeMap::<String, Use>::new(), HashSet::new());
     for scan in scans.into_iter().chain(failures.into_iter().map(Err)) {
         let scan = scan.unwrap_or_else(|(path, error)| {

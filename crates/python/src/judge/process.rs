@@ -23,7 +23,7 @@ impl<'a> Assembly<'a> {
         let needed = run.imports.reached.iter().filter(|reached| reached.cause.need >= least);
         let mut extensions = Vec::from_iter(needed.filter_map(|reached| Some((reached.extension()?, reached))));
         let (loader, paths) = (&run.scene.loader, Vec::from_iter(extensions.iter().map(|(path, _)| *path)));
-        hpcdoctor_elf::for_each_file(&paths, |path| _ = loader.file(path));
+        hpcdoctor_fs::for_each_file(&paths, |path| _ = loader.file(path));
         let (mut lent, mut plugin, mut rounds) = (Vec::new(), None, 0..MOST_ROUNDS);
         loop {
             let own = extensions.iter().flat_map(|(path, reached)| opened_with(run, path, reached));

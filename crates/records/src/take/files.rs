@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use hpcdoctor_check::{Scene, Target, judge_program, stack};
-use hpcdoctor_elf::{Elf, Outline, Process, Stance, System, Unbound, for_each_file};
-use hpcdoctor_fs::{File, Fs, Kind, Metadata, Tree};
+use hpcdoctor_elf::{Elf, Outline, Process, Stance, System, Unbound};
+use hpcdoctor_fs::{File, Fs, Kind, Metadata, Tree, for_each_file};
 use hpcdoctor_model::text::file_name;
 
 use super::seconds;

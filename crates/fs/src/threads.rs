@@ -1,4 +1,4 @@
-//! The threads that share out reading and binding.
+//! The threads that share out the work on many files.
 
 use std::sync::Once;
 
